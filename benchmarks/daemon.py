@@ -24,7 +24,7 @@ from tests.broker import Daemon, Mosquitto
 from tests.needs import program
 
 ENTITIES = 5000
-BROKERS = {"defaults (20 in flight)": DEFAULT_BROKER, "deploy/": DEPLOYED_BROKER}
+BROKERS = {"defaults": DEFAULT_BROKER, "deploy/": DEPLOYED_BROKER}
 ENGINES = ("LazyPropagation", "ShaferShenoyInference")
 
 

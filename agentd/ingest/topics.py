@@ -47,3 +47,18 @@ def subscriptions(patterns: Iterable[str]) -> list[str]:
     for pattern in distinct:
         filters.add(pattern, pattern)
     return [pattern for pattern in distinct if len(filters.match(pattern)) == 1]
+
+
+def overlap(filters: Iterable[str]) -> bool:
+    """Whether some topic may match two of these filters."""
+    groups = [[name.split("/") for name in filters]]  # what is left of filters that one topic has matched so far
+    while groups:
+        if len(group := groups.pop()) > 1:
+            by_level: dict[str | None, list[list[str]]] = {}
+            for levels in group:
+                by_level.setdefault(levels[0] if levels else None, []).append(levels[1:])
+            if "#" in by_level or len(by_level.pop(None, ())) > 1:
+                return True
+            wild = by_level.pop("+", [])
+            groups += [rests + wild for rests in by_level.values()] or [wild]
+    return False

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from agentd.agent.agent import Agent
+from agentd.service.deliveries import Publication
 from agentd.service.logs import log
 from agentd.service.mqtt import Connection
-from agentd.service.outbox import Outbox, Publication
+from agentd.service.outbox import Outbox
 from agentd.service.packets import Message
 from agentd.service.patches import combine
 from agentd.service.stats import Stats

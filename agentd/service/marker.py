@@ -1,4 +1,4 @@
-"""A message that the daemon sends to itself, to learn two things that MQTT 3.1.1 does not tell.
+"""A message that the daemon sends to itself, to learn two things that MQTT does not tell.
 
 The broker queues it behind the backlog, so its return means that the backlog is drained. And it is retained, so after
 a reconnect it shows whether another daemon has used the same client id meanwhile.

@@ -1,8 +1,7 @@
-"""The connection to a broker. No other module touches aiomqtt or paho.
+"""The connection to a broker. No other module touches aiomqtt.
 
-aiomqtt connects (TLS, WebSockets, passwords, the will), subscribes and keeps the connection alive. It has no public
-call to acknowledge late or to publish cheaply, so `Connection` stands between its paho client and the socket, takes
-the messages out of the stream and puts its own in.
+aiomqtt connects (TLS, WebSockets, passwords, the will), subscribes and keeps the connection alive. Messages and their
+acknowledgements go past it, over a `Wire`.
 
     async with connect(spec.mqtt) as connection:
         await connection.subscribe(["agentd/office/belief/+"])
@@ -13,31 +12,34 @@ the messages out of the stream and puts its own in.
 
 import asyncio
 import secrets
-import socket
 import time
-from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager, suppress
-from itertools import cycle
+from contextlib import asynccontextmanager
 from typing import Any
 
 import aiomqtt
+from aiomqtt import ProtocolVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 
 from agentd.agentfile.daemon import Mqtt
 from agentd.errors import Failure, quote
 from agentd.ingest.topics import Filters
 from agentd.service import credentials, packets
+from agentd.service.deliveries import Deliveries
 from agentd.service.packets import Message
+from agentd.service.wire import Wire
 
 TIMEOUT = 10.0
-_READ_BYTES = 2**17
-_HELD_BYTES = 2**20  # of messages not yet taken; past it the socket is not read, which pushes back on the broker
+_FIRST_ANSWER = 2.0  # seconds; amqtt meets MQTT 5 with silence
+_HELD_BYTES = 2**20  # of messages not yet taken; past it the socket is not read
+_HELD_WHILE_WAITING = 2**23  # the same, while confirmations that lie behind them hold up publishing
 _UNSENT_BYTES = 2**22
-_UNCONFIRMED = 1000
 _BURST = 8  # messages
 _REFILL = 0.002  # seconds
 _ALWAYS_READ = 4096  # bytes of payload, so that no limit hides the daemon's messages to itself
-_PACKET_IDS = range(2**15, 2**16)  # paho numbers its subscriptions from 1
+_NEVER = 2**32 - 1  # as a session's expiry
+_WRONG_VERSION = "Unsupported protocol version", "Malformed packet", "Protocol error"
 
 
 class Disconnected(Failure):
@@ -54,35 +56,55 @@ class Refused(Disconnected):
 
 @asynccontextmanager
 async def connect(
-    settings: Mqtt, client_id: str | None = None, will: tuple[str, bytes] | None = None, max_payload: int = 2**28
-) -> AsyncIterator["Connection"]:
+    settings: Mqtt, client_id: str | None = None, will: tuple[str, bytes] | None = None, max_payload: int = 2**28,
+    window: int = 0,
+) -> AsyncIterator["Connection"]:  # fmt: skip
     """One connection. Without a `client_id` it is a visitor's, with a clean session whatever the settings say.
+
+    A client that acknowledges late needs many messages in flight, and only MQTT 5 lets it ask for a `window` of them.
+    It speaks 3.1.1 if it asks for none, or if the broker does not understand 5.
 
     Leaving the block waits until the broker has all that was published. An exception cuts the connection instead.
     """
-    address = settings.address
-    client = aiomqtt.Client(
+    window = 0 if settings.address.scheme == "embedded" else window
+    connection = Connection(_client(settings, client_id, will, window), str(settings.address), max_payload)
+    try:
+        try:
+            await connection.open()
+        except Disconnected:
+            if not connection.misunderstood:
+                raise
+            connection.abort()
+            connection = Connection(_client(settings, client_id, will, 0), connection.address, max_payload)
+            await connection.open()
+        yield connection
+        await connection.close()
+    finally:
+        connection.abort()
+
+
+def _client(settings: Mqtt, client_id: str | None, will: tuple[str, bytes] | None, window: int) -> aiomqtt.Client:
+    address, clean = settings.address, client_id is None or settings.session == "clean"
+    session: dict[str, Any] = {"clean_session": clean}
+    if window:
+        properties = Properties(PacketTypes.CONNECT)
+        properties.ReceiveMaximum, properties.SessionExpiryInterval = window, 0 if clean else _NEVER
+        session = {"protocol": ProtocolVersion.V5, "clean_start": clean, "properties": properties}
+    return aiomqtt.Client(
         address.host,
         address.port,
         username=settings.user,
         password=credentials.password(settings),
         identifier=client_id or f"agentd-{secrets.token_hex(8)}",
-        clean_session=client_id is None or settings.session == "clean",
         will=will and aiomqtt.Will(*will, qos=1, retain=True),
         transport="websockets" if address.path else "tcp",
         websocket_path=address.path or None,
         keepalive=round(settings.keepalive),
-        timeout=TIMEOUT,
+        timeout=_FIRST_ANSWER if window else TIMEOUT,
         tls_context=credentials.tls_context(settings),
         tls_insecure=None if settings.verify else True,
+        **session,
     )
-    connection = Connection(client, str(address), max_payload)
-    try:
-        await connection.open()
-        yield connection
-        await connection.close()
-    finally:
-        connection.abort()
 
 
 class Connection:
@@ -90,61 +112,42 @@ class Connection:
 
     def __init__(self, client: aiomqtt.Client, address: str, max_payload: int) -> None:
         self.address = address
+        self.version = packets.MQTT_5 if client._client.protocol == ProtocolVersion.V5 else packets.MQTT_3
         self.lost: Disconnected | None = None
         self.activity = asyncio.Event()  # set when a packet arrives, the socket drains or the connection is lost
-        self.queued = 0  # QoS 1 messages given to `publish`
-        self.confirmed = 0  # how many of the first of those the broker has taken
+        self.arrived = 0.0  # by `time.perf_counter`, when the oldest pending message came
+        self.deliveries = Deliveries()
         self._client = client
         self._loop = asyncio.get_running_loop()
-        self._splitter = packets.Splitter(max(max_payload, _ALWAYS_READ))
-        self._socket: Any = None
-        self.arrived = 0.0  # by `time.perf_counter`, when the oldest pending message came
+        self._splitter = packets.Splitter(max(max_payload, _ALWAYS_READ), self.version)
+        self._wire = Wire(client._client, self._splitter, self)
         self._filters: Filters[str] = Filters()
+        self._calls: set[asyncio.Future[Any]] = set()
         self._refill = 0, 0.0  # how many messages are expected, and until when
         self._wake_at = 0
-        self._pings = 0
-        self._held = 0
-        self._paused = False
-        self._outgoing: list[bytes] = []
-        self._unsent: deque[bytes] = deque()
-        self._blocked = False
-        self._packet_ids = cycle(_PACKET_IDS)
-        self._waiting: deque[tuple[str, bytes, bool]] = deque()
-        self._in_flight: deque[int] = deque()
-        self._taken: set[int] = set()
-        self._stand_between(client._client)
-
-    def _stand_between(self, paho: Any) -> None:
-        self._paho = paho
-        self._receive, self._transmit, self._paho_read = paho._sock_recv, paho._sock_send, paho.loop_read
-        paho._sock_recv, paho._sock_send, paho.loop_read = self._give_paho, self._take_from_paho, self._read
-        paho.on_socket_register_write = paho.on_socket_unregister_write = None
-        paho.on_disconnect = lambda *details: self._lose("it did not answer in time")
-        paho.disable_logger()
-        closed = paho.on_socket_close
-
-        def on_socket_close(client: Any, userdata: Any, closing: Any) -> None:
-            self._loop.remove_writer(closing.fileno())
-            closed(client, userdata, closing)
-
-        paho.on_socket_close = on_socket_close
+        self._held = 0  # bytes
 
     async def open(self) -> None:
         await self._call(self._client.__aenter__(), "cannot connect to")
         if self.lost:
             raise self.lost
-        self._socket = getattr(self._paho.socket(), "_socket", self._paho.socket())  # under a WebSocket's wrapper
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._wire.connected()
+        self._client.timeout = TIMEOUT
+
+    @property
+    def misunderstood(self) -> bool:
+        """After `open` has failed: the broker was reached, and gave no other reason than MQTT 5 itself."""
+        answer = self._wire.answer
+        return self.version == packets.MQTT_5 and self._wire.spoken and (answer is None or answer in _WRONG_VERSION)
 
     def abort(self) -> None:
-        """Closes the socket with no DISCONNECT, so that the broker sends the will."""
-        self._lose("closed")
-        self._paho._sock_close()
+        """The broker sends the will."""
+        self._wire.cut("closed")
 
     async def close(self) -> None:
-        """Leaves in good order, so that the broker drops the will."""
+        """The broker drops the will."""
         await self.finish()
-        self._paho.disconnect()
+        self._wire.leave()
 
     async def finish(self) -> None:
         """As `drain`, for a caller that takes no more messages."""
@@ -161,7 +164,8 @@ class Connection:
             raise Refused(self.address, refused)
 
     async def unsubscribe(self, filters: Sequence[str]) -> None:
-        await self._call(self._client.unsubscribe(list(filters)), "cannot unsubscribe at")
+        if filters:
+            await self._call(self._client.unsubscribe(list(filters)), "cannot unsubscribe at")
 
     @property
     def pending(self) -> int:
@@ -170,21 +174,21 @@ class Connection:
 
     @property
     def unanswered_pings(self) -> int:
-        return self._pings - self._splitter.pings_answered
+        return self._wire.pings - self._splitter.pings_answered
 
     def ping(self) -> None:
-        self._take_from_paho(packets.PING)
+        self._wire.ping()
 
     @property
     def congested(self) -> bool:
         """The broker takes messages more slowly than they are published."""
-        if self._blocked and sum(map(len, self._unsent)) > _UNSENT_BYTES:
+        if self._wire.unsent > _UNSENT_BYTES:
             return True
-        return bool(self._waiting) and not self._paused  # its confirmations are behind what is not being read
+        return bool(self.deliveries.waiting) and not self._wire.paused  # confirmations are behind what is not read
 
     @property
     def _drained(self) -> bool:
-        return self.confirmed == self.queued and not self._unsent
+        return self.deliveries.confirmed == self.deliveries.queued and not self._wire.unsent
 
     def take(self, most: int) -> list[Message]:
         """The oldest messages. The broker sends each again after a reconnect unless it is acknowledged."""
@@ -192,14 +196,12 @@ class Connection:
         del self._splitter.messages[:most]
         if not self._splitter.messages:
             self._held = 0
-            if self._paused and not self.lost:
-                self._paused = False
-                self._loop.add_reader(self._descriptor(), self._read)
+            self._wire.resume()
         return messages
 
     def acknowledge(self, packet_ids: Iterable[int]) -> None:
         burst = list(packet_ids)
-        self._outgoing.append(packets.acknowledgements(burst))
+        self._wire.queue(packets.acknowledgements(burst))
         if len(burst) >= _BURST:
             self._refill = min(len(burst), 8 * _BURST), self._loop.time() + _REFILL
 
@@ -219,20 +221,13 @@ class Connection:
 
     def publish(self, topic: str, payload: bytes, qos: int = 0, retain: bool = False) -> None:
         if qos:
-            self.queued += 1
-            self._waiting.append((topic, payload, retain))
+            self.deliveries.add((topic, payload, retain))
             self._release()
         else:
-            self._outgoing.append(packets.publish(topic, payload, retain))
+            self._wire.queue(packets.publish(topic, payload, retain, 0, self.version))
 
     def flush(self) -> None:
-        if data := b"".join(self._outgoing):
-            self._unsent.append(data)
-        self._outgoing.clear()
-        if self._paused and not self._blocked:
-            self._paho._ping_t = 0  # the answer to a ping is behind what is not being read
-        if not self._blocked:
-            self._write()
+        self._wire.flush()
 
     async def send(self, topic: str, payload: bytes, qos: int = 1, retain: bool = False) -> None:
         """Publishes, and waits while the broker lags."""
@@ -263,9 +258,41 @@ class Connection:
             self.activity.clear()
             await self.activity.wait()
 
+    def on_read(self, size: int) -> None:
+        if not self._held:
+            self.arrived = time.perf_counter()
+        self._held = self._held + size if self._splitter.messages else 0
+        if self._splitter.confirmed:
+            self.deliveries.confirm(self._splitter.confirmed)
+            self._splitter.confirmed.clear()
+            if self.deliveries.waiting:
+                self._release()
+                self.flush()
+        if self.deliveries.overtaken(self._splitter.pings_answered):
+            self._wire.cut("it has not confirmed a message; see its max_queued_messages")
+        if self._held > (_HELD_WHILE_WAITING if self.deliveries.waiting else _HELD_BYTES):
+            self._wire.pause()
+        if self.pending >= self._wake_at:
+            self.activity.set()
+
+    def on_drained(self) -> None:
+        self.activity.set()
+
+    def on_lost(self, cause: str) -> None:
+        self.lost = Disconnected(f"lost the broker {self.address}: {cause}")
+        if self._wire.answer in (None, "Success"):  # a refusal has its own, better message
+            for call in self._calls:
+                call.cancel()
+        self.activity.set()
+
+    def _release(self) -> None:
+        while delivery := self.deliveries.release(self._wire.broker_window, self._wire.pings):
+            self._wire.queue(packets.publish(*delivery, self.version))
+
     async def _call(self, call: Any, failed: str) -> Any:
         """aiomqtt would wait out its timeout on a connection that is already lost."""
-        self._calling = task = asyncio.ensure_future(call)
+        task = asyncio.ensure_future(call)
+        self._calls.add(task)
         try:
             return await task
         except (aiomqtt.MqttError, UnicodeError) as error:
@@ -274,93 +301,5 @@ class Connection:
             if self.lost and not asyncio.current_task().cancelling():  # type: ignore[union-attr]
                 raise self.lost from None
             raise
-
-    def _release(self) -> None:
-        while self._waiting and len(self._in_flight) < _UNCONFIRMED:
-            self._in_flight.append(next(self._packet_ids))
-            self._outgoing.append(packets.publish(*self._waiting.popleft(), self._in_flight[-1]))
-
-    def _read(self) -> None:
-        cause = None
-        if not self._splitter.messages:
-            self.arrived = time.perf_counter()
-        try:
-            while self._read_some():
-                pass
-        except OSError as error:
-            cause = error.strerror or str(error)
-        while self._splitter.others and self._paho.socket():
-            self._paho_read()
-        if cause:
-            self._lose(cause)
-            self._paho._sock_close()
-        if self._splitter.confirmed:
-            self._confirm()
-        if self._held > _HELD_BYTES and self._splitter.messages and not self.lost:
-            self._paused = True
-            self._loop.remove_reader(self._descriptor())
-        self._paho._ping_t = 0  # any packet shows that the broker is alive
-        if self.pending >= self._wake_at:
-            self.activity.set()
-
-    def _read_some(self) -> bool:
-        """True if TLS holds more, of which the event loop cannot know."""
-        with suppress(BlockingIOError):
-            if not (data := self._receive(_READ_BYTES)):
-                raise ConnectionError("it closed the connection")
-            self._held += len(data)
-            self._splitter.feed(data)
-        if self._socket and hasattr(socket, "TCP_QUICKACK"):
-            # A broker that uses Nagle's algorithm holds its next packet until this one's TCP acknowledgement.
-            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-        return bool(getattr(self._paho.socket(), "pending", int)())
-
-    def _confirm(self) -> None:
-        self._taken.update(self._splitter.confirmed)
-        self._splitter.confirmed.clear()
-        while self._in_flight and self._in_flight[0] in self._taken:
-            self._taken.remove(self._in_flight.popleft())
-            self.confirmed += 1
-        if self._waiting:
-            self._release()
-            self.flush()
-
-    def _write(self) -> None:
-        try:
-            while self._unsent and not self.lost and (sent := self._transmit(self._unsent[0][:_READ_BYTES])):
-                if rest := self._unsent.popleft()[sent:]:
-                    self._unsent.appendleft(rest)
-        except BlockingIOError:
-            pass
-        except OSError as error:
-            self._lose(error.strerror or str(error))
-        if self.lost:
-            self._unsent.clear()
-        elif self._unsent and not self._blocked:
-            self._blocked = True
-            self._loop.add_writer(self._descriptor(), self._write)
-        elif self._blocked and not self._unsent:
-            self._blocked = False
-            self._loop.remove_writer(self._descriptor())
-            self.activity.set()
-
-    def _descriptor(self) -> int:
-        return int(self._paho.socket().fileno())
-
-    def _give_paho(self, size: int) -> bytes:
-        data = bytes(self._splitter.others[:size])
-        del self._splitter.others[:size]
-        return data
-
-    def _take_from_paho(self, packet: bytes) -> int:
-        self._pings += packet == packets.PING
-        self._outgoing.append(bytes(packet))
-        self.flush()
-        return len(packet)
-
-    def _lose(self, cause: str) -> None:
-        if not self.lost:
-            self.lost = Disconnected(f"lost the broker {self.address}: {cause}")
-            if not self._client._connected.done() or self._socket:  # a refusal has its own, better message
-                self._calling.cancel()
-            self.activity.set()
+        finally:
+            self._calls.remove(task)

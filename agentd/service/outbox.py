@@ -4,10 +4,9 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
+from agentd.service.deliveries import Publication
 from agentd.service.mqtt import Connection
 from agentd.sheets import Saved, Sheet
-
-Publication = tuple[str, bytes, bool]  # topic, payload, retain
 
 
 class Outbox:
@@ -49,9 +48,9 @@ class Outbox:
         for row in self._unsent:
             topic, payload, retain = self._messages["message"][row]
             connection.publish(topic, payload, qos=1, retain=retain)
-            self._sent.append((connection.queued, row))
+            self._sent.append((connection.deliveries.queued, row))
         self._unsent.clear()
-        while self._sent and self._sent[0][0] <= connection.confirmed:
+        while self._sent and self._sent[0][0] <= connection.deliveries.confirmed:
             self._free.append(self._sent.popleft()[1])
             self._messages.clear(self._free[-1:])
 

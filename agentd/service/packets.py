@@ -1,26 +1,30 @@
-"""MQTT 3.1.1's PUBLISH and PUBACK packets, read and written many at a time.
+"""MQTT's PUBLISH and PUBACK packets, read and written many at a time.
 
-They are all but a few of a connection's packets, and paho spends longer on each than inference does.
+They are all but a few of a connection's packets, and paho spends longer on each than inference does. MQTT 5
+adds properties to them, of which none is written here and all are passed over.
 """
 
 from collections.abc import Iterable
 
 Message = tuple[str, bytes, bool, int, int]  # topic, payload, retained, packet id (0 at QoS 0), the payload's size
 
+MQTT_3, MQTT_5 = "3.1.1", "5"
 PING = b"\xc0\0"
 _PUBLISH, _PUBACK, _PINGRESP = 3, 4, 13
+_NO_PROPERTIES = {MQTT_3: b"", MQTT_5: b"\0"}
 
 
-def publish(topic: str, payload: bytes, retain: bool, packet_id: int = 0) -> bytes:
+def publish(topic: str, payload: bytes, retain: bool, packet_id: int, version: str) -> bytes:
     """At QoS 1 if it has a packet id, otherwise at QoS 0."""
     name = topic.encode()
-    length = 2 + len(name) + len(payload) + (2 if packet_id else 0)
+    after_name = packet_id.to_bytes(2) + _NO_PROPERTIES[version] if packet_id else _NO_PROPERTIES[version]
+    length = 2 + len(name) + len(after_name) + len(payload)
     head = [_PUBLISH << 4 | (2 if packet_id else 0) | retain]
     while length > 127:
         head.append(length & 127 | 128)
         length >>= 7
     head += length, len(name) >> 8, len(name) & 255
-    return b"".join((bytes(head), name, packet_id.to_bytes(2) if packet_id else b"", payload))
+    return b"".join((bytes(head), name, after_name, payload))
 
 
 def acknowledgements(packet_ids: Iterable[int]) -> bytes:
@@ -30,8 +34,9 @@ def acknowledgements(packet_ids: Iterable[int]) -> bytes:
 class Splitter:
     """Cuts a byte stream into packets. A payload past `max_payload` is dropped as it arrives, never held."""
 
-    def __init__(self, max_payload: int) -> None:
+    def __init__(self, max_payload: int, version: str) -> None:
         self.max_payload = max_payload
+        self._has_properties = version == MQTT_5
         self.messages: list[Message] = []
         self.confirmed: list[int] = []  # the packet ids of PUBACKs
         self.pings_answered = 0
@@ -54,18 +59,17 @@ class Splitter:
         start, size, keep = 0, len(data), self.messages.append
         self._lacking = 0
         while start + 1 < size:
-            first, length, body, shift = data[start], data[start + 1], start + 2, 7
-            while length >> shift:
-                if body == size:
-                    return start
-                length += (data[body] - 1) << shift
-                body, shift = body + 1, shift + 7
+            first, length, body = data[start], data[start + 1], start + 2
+            if length > 127:
+                length, body = _length(data, start + 1)
             end = body + length
             if first >> 4 == _PUBLISH and body + 2 <= size:
                 topic_end = body + 2 + (data[body] << 8 | data[body + 1])
                 payload = topic_end + 2 if first & 6 else topic_end
+                if self._has_properties:
+                    payload = payload + 1 if payload < size and not data[payload] else self._pass_over(data, payload)
                 oversized = end - payload > self.max_payload
-                if (needed := payload if oversized else end) > size:
+                if (needed := payload if oversized else max(payload, end)) > size:
                     self._lacking = needed - size
                     return start
                 packet_id = data[topic_end] << 8 | data[topic_end + 1] if first & 6 else 0
@@ -75,9 +79,24 @@ class Splitter:
             elif end > size:
                 return start
             elif first >> 4 == _PUBACK:
-                self.confirmed.append(int.from_bytes(data[body:end]))
+                self.confirmed.append(int.from_bytes(data[body : body + 2]))
             else:
                 self.pings_answered += first >> 4 == _PINGRESP
                 self.others += data[start:end]
             start = end
         return start
+
+    def _pass_over(self, data: bytes, properties: int) -> int:
+        """Where the payload starts. Properties that are too large to hold count as part of it."""
+        length, first = _length(data, properties)
+        return first + length if length <= self.max_payload else first
+
+
+def _length(data: bytes, position: int) -> tuple[int, int]:
+    """A variable byte integer, and where it ends: past the data, if that holds only a part of it."""
+    length = 0
+    for count, byte in enumerate(data[position : position + 4]):
+        length |= (byte & 127) << 7 * count
+        if byte < 128:
+            return length, position + count + 1
+    return 0, len(data) + 1

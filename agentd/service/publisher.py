@@ -4,12 +4,12 @@ from typing import Any
 
 from agentd.agent.output import Output
 from agentd.agentfile.spec import Spec
+from agentd.service.deliveries import Publication
 from agentd.service.discovery import announcements
 from agentd.service.encoding import encode
 from agentd.service.journal import Journal
 from agentd.service.logs import log
 from agentd.service.mqtt import Connection
-from agentd.service.outbox import Publication
 from agentd.service.stats import Stats
 from agentd.service.topics import Topics
 

@@ -4,21 +4,16 @@ import asyncio
 import time
 from typing import TYPE_CHECKING
 
-from agentd.agent.output import Output
-from agentd.errors import BadInput, Error
-from agentd.ingest.decoder import Decoder
-from agentd.ingest.payload import too_large
-from agentd.ingest.topics import subscriptions
+from agentd.agentfile.spec import Spec
+from agentd.errors import Error
 from agentd.service import systemd
-from agentd.service.asks import Asks
-from agentd.service.discovery import BIRTH_TOPIC
+from agentd.service.dispatch import Dispatcher
 from agentd.service.host import Host
 from agentd.service.logs import log
-from agentd.service.marker import TakenOver
 from agentd.service.mqtt import Connection
 from agentd.service.packets import Message
-from agentd.service.publisher import Publisher
 from agentd.service.rejections import Rejections
+from agentd.service.subscription import Subscription, window_of
 from agentd.service.thinker import Thinker
 
 if TYPE_CHECKING:
@@ -38,13 +33,12 @@ class Stream:
         self._connection = connection
         self._journal, self._quarantine = host.journal, host.quarantine
         self._stats, self._clock, self._marker = daemon.stats, daemon.clock, daemon.marker
-        self._settings = self._wanted_settings()
+        self._spec = host.spec
         self._rejections = Rejections(self._stats, lambda document: self._publisher.rejected(document), time.monotonic)
         self._again: list[Message] = []  # taken from the connection, and still to be handled
         self._tick_due = True
         self._next_commit = 0.0
-        self._filters: list[str] = []
-        self._subscribing: asyncio.Task[None] | None = None
+        self._subscription = Subscription(connection, host.journal.outbox, daemon.marker)
         self._stalled = False
 
     async def run(self) -> None:
@@ -55,7 +49,7 @@ class Stream:
         self._adopt()
         ticking = asyncio.create_task(self._wake_regularly())
         try:
-            while not self._daemon.stopping and self._settings == self._wanted_settings():
+            while not self._daemon.stopping and self._settings_hold():
                 await self._connection.refilled()
                 self._connection.activity.clear()
                 async with self._host.turn:
@@ -64,7 +58,7 @@ class Stream:
             await self._say_goodbye()
         finally:
             ticking.cancel()
-            self._stop_subscribing()
+            self._subscription.stop()
             self._journal.detach()
             self._marker.connection_lost()
             self._go_offline()
@@ -74,9 +68,11 @@ class Stream:
         """The seconds for which messages have been waiting to be handled."""
         return time.perf_counter() - self._connection.arrived if self._connection.pending else 0.0
 
-    def _wanted_settings(self) -> tuple[object, ...]:
-        """What a reload cannot change on an open connection."""
-        return self._host.spec.mqtt, self._host.spec.limits.payload
+    def _settings_hold(self) -> bool:
+        """False after a reload that changes what was settled on connecting."""
+        if self._spec is not self._host.spec and _settled(self._spec) == _settled(self._host.spec):
+            self._spec = self._host.spec
+        return self._spec is self._host.spec
 
     async def _wake_regularly(self) -> None:
         while True:
@@ -112,40 +108,12 @@ class Stream:
 
     def _adopt(self) -> None:
         """Starts to serve the host's present agent."""
-        spec, self._agent = self._host.spec, self._host.agent
-        self._decoder = Decoder(spec)
-        self._publisher = Publisher(spec, self._connection, self._journal, self._stats)
-        self._asks = Asks(spec, self._agent, self._stats)
+        self._dispatcher = Dispatcher(self._daemon, self._host, self._connection, self._rejections)
+        self._agent, self._publisher = self._dispatcher.agent, self._dispatcher.publisher
         self._thinker = Thinker(self._agent, self._connection.activity.set)
-        topics = self._publisher.topics
-        self._own = {topics.ask, topics.sync, *([BIRTH_TOPIC] if spec.home_assistant else [])}
-        filters = subscriptions([*self._decoder.filters, *sorted(self._own)])
-        if filters != self._filters:
-            self._filters = filters
-            self._stop_subscribing()
-            # In a task, since the broker's answer may be behind more messages than the connection holds.
-            self._subscribing = asyncio.create_task(self._subscribe(filters))
+        self._subscription.follow(self._host.spec)
         if self.online:
-            self._publish(self._agent.caught_up(self._clock.now))
-
-    async def _subscribe(self, filters: list[str]) -> None:
-        """A persistent session keeps the filters of an earlier agent file until it is told to drop them."""
-        outbox = self._journal.outbox
-        stale = [name for name in outbox.recall("filters") if name not in filters]
-        outbox.note("filters", filters + stale)
-        await self._marker.subscribe(self._connection, filters, self._publisher.topics.sync)
-        if stale:
-            await self._connection.unsubscribe(stale)
-        outbox.note("filters", filters)
-        self._connection.activity.set()
-
-    def _stop_subscribing(self) -> None:
-        if self._subscribing and not self._subscribing.cancel() and not self._subscribing.cancelled():
-            self._subscribing.exception()
-
-    def _subscribed(self) -> bool:
-        """Raises if the broker refused."""
-        return bool(self._subscribing and self._subscribing.done() and self._subscribing.result() is None)
+            self._dispatcher.publish(self._agent.caught_up(self._clock.now))
 
     def _watch_clock_and_disk(self) -> None:
         """Time that the agent did not live through is downtime, like that without a broker."""
@@ -166,26 +134,26 @@ class Stream:
         self._marker.begin()
 
     def _catch_up(self) -> None:
-        if not self._subscribed():
+        if not self._subscription.granted():
             return
         if not self._connection.pending and not self._again and self._journal.settled:
             self._marker.idle(self._connection)
         if self._marker.drained:
             self.online = True
             self._quarantine.clear()
-            self._publish(self._agent.caught_up(self._clock.now))
+            self._dispatcher.publish(self._agent.caught_up(self._clock.now))
             self._publisher.status(b"online")
             systemd.notify("READY=1", "STATUS=online")
-            log.info("online", broker=self._connection.address)
+            log.info("online", broker=self._connection.address, mqtt=self._connection.version)
         elif marker := self._marker.due():
             self._connection.publish(self._publisher.topics.sync, marker, qos=1, retain=True)
 
     def _tick(self) -> None:
-        self._thinker.turn(self._clock.now, self._publish)
+        self._thinker.turn(self._clock.now, self._dispatcher.publish)
         if self._agent.busy or self._tick_due:
             self._tick_due = False
-            self._subscribed()  # a reload may have asked for new filters
-            self._publish(self._agent.tick(self._clock.now))
+            self._subscription.granted()  # a reload may have asked for new filters
+            self._dispatcher.publish(self._agent.tick(self._clock.now))
         self._publisher.announce()
 
     async def _take_batch(self) -> None:
@@ -196,7 +164,7 @@ class Stream:
         admitted = await self._quarantine.admits(messages)
         self._journal.held.messages += messages
         if not admitted:
-            self._drop(messages[0], "the daemon died on this message again and again")
+            self._dispatcher.drop(messages[0], "the daemon died on this message again and again")
         else:
             await self._handle(messages)
         if self._quarantine.suspects and len(messages) == 1:
@@ -204,14 +172,14 @@ class Stream:
             await self._journal.persist()
 
     async def _handle(self, messages: list[Message]) -> None:
-        own, others = self._sort(messages)
+        own, others = self._dispatcher.sort(messages)
         try:
-            self._observe(others)
+            self._dispatcher.observe(others)
         except Exception as error:
             await self._survive(error)
             return
         for message in own:
-            self._take_own(message)
+            self._dispatcher.take_own(message)
 
     def _next_batch(self) -> list[Message]:
         most = 1 if self._quarantine.suspects else BATCH
@@ -224,56 +192,6 @@ class Stream:
             end = next((position + 1 for position, message in enumerate(messages[:end]) if message[0] == sync), end)
         self._again[:0] = messages[end:]
         return messages[:end]
-
-    def _sort(self, messages: list[Message]) -> tuple[list[Message], list[tuple[str, bytes, bool]]]:
-        """Those for the daemon itself, with the oversized ones, and those for the decoder."""
-        own, limit = self._own, self._host.spec.limits.payload
-        others = [message[:3] for message in messages if message[0] not in own and message[4] <= limit]
-        if len(others) == len(messages):
-            return [], others
-        return [message for message in messages if message[0] in own or message[4] > limit], others
-
-    def _observe(self, messages: list[tuple[str, bytes, bool]]) -> None:
-        if not messages:
-            return
-        decoded = self._decoder.decode(messages, self._clock.now)
-        output = self._agent.handle(decoded.observations, self._clock.now)
-        self._publish(output)
-        for topic, payload in decoded.requests:
-            self._connection.publish(topic, payload)
-        self._connection.flush()
-        refused = {int(decoded.origin[position]): reason for position, reason in output.refused}
-        rejected = dict(decoded.rejected) | refused
-        for position, reason in rejected.items():
-            self._rejections.report(messages[position][0], reason)
-        self._stats.limits["entities"] += len(refused)
-        self._stats.messages["ignored"] += decoded.ignored
-        self._stats.messages["accepted"] += len(messages) - len(rejected) - decoded.ignored
-        self._stats.latency_seconds.observe(time.perf_counter() - self._connection.arrived, len(messages))
-
-    def _take_own(self, message: Message) -> None:
-        topic, payload, retained, _, size = message
-        topics, limit = self._publisher.topics, self._host.spec.limits.payload
-        try:
-            if topic == topics.sync:
-                self._marker.receive(payload, retained)
-            elif size > limit and self._decoder.reads(topic):
-                self._stats.limits["payload"] += 1
-                raise too_large(size, limit)
-            elif topic == topics.ask and not retained:
-                self._asks.ask(payload, self._publisher.reply)
-                self._stats.messages["accepted"] += 1
-            elif topic == BIRTH_TOPIC and payload == b"online" and not retained:
-                self._publisher.announce_again()
-            else:
-                self._stats.messages["ignored"] += 1
-        except BadInput as error:
-            self._rejections.report(topic, str(error))
-        except TakenOver:
-            raise
-        except Exception:  # these messages change nothing, so there is nothing to go back on
-            log.exception("the daemon failed")
-            self._drop(message, "the daemon failed on this message")
 
     async def _survive(self, error: Exception) -> None:
         """The agent may be half changed. Go back to the last commit, and then on one message at a time."""
@@ -288,17 +206,9 @@ class Stream:
         self._journal.held.messages += messages
         if not isinstance(error, Error):
             log.error("the agent failed", exc_info=error)
-        self._drop(messages[0], str(error) if isinstance(error, Error) else "the agent failed on this message")
-
-    def _drop(self, message: Message, reason: str) -> None:
-        self._stats.faults += 1
-        log.error("a message is dropped", topic=message[0], reason=reason)
-        self._rejections.report(message[0], reason)
-
-    def _publish(self, output: Output) -> None:
-        self._publisher.output(output)
-        for observer in self._daemon.observers:
-            observer(output)
+        self._dispatcher.drop(
+            messages[0], str(error) if isinstance(error, Error) else "the agent failed on this message"
+        )
 
     async def _say_goodbye(self) -> None:
         """Messages at QoS 0 that were read would be lost, so they are handled first."""
@@ -313,3 +223,7 @@ class Stream:
         self._publisher.status(b"offline")
         await self._connection.finish()
         self._journal.outbox.send(self._connection)
+
+
+def _settled(spec: Spec) -> tuple[object, ...]:
+    return spec.mqtt, spec.limits.payload, window_of(spec)

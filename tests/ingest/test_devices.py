@@ -7,7 +7,7 @@ import pytest
 from agentd.agent.observations import SAME_STEP, UNAVAILABLE
 from agentd.agentfile.reader import read_agent
 from agentd.ingest.decoder import Decoder
-from agentd.ingest.topics import subscriptions
+from agentd.ingest.topics import overlap, subscriptions
 from tests.ingest.decoding import NOW, message, seen
 from tests.needs import CASES, ROOT
 
@@ -141,6 +141,8 @@ def test_a_malformed_senml_pack_is_rejected(decode, pack):
 
 def test_a_filter_that_another_covers_is_not_subscribed():
     assert subscriptions(["a/b", "a/{entity}", "a/+", "c/#", "c", "c/+/d", "e/+", "e/#"]) == ["a/+", "c/#", "e/#"]
+    pairs = {"a/+/c a/b/+": True, "+/b a/#": True, "+ a/#": True, "a/+ b/+": False, "+/b a/+/c": False}
+    assert {pair: overlap(pair.split()) for pair in pairs} == pairs
 
 
 RECIPES = re.findall(

@@ -5,6 +5,7 @@ import pytest
 
 from agentd.agentfile.daemon import Mqtt
 from agentd.service import packets
+from agentd.service.deliveries import PATIENCE, Deliveries
 from agentd.service.mqtt import Disconnected, connect
 from tests.broker import free_port
 
@@ -17,13 +18,15 @@ async def receive(connection, count):
     return messages
 
 
+@pytest.mark.parametrize("version", [packets.MQTT_3, packets.MQTT_5])
 @pytest.mark.parametrize("seed", range(20))
-def test_packets_survive_being_cut_anywhere(seed):
+def test_packets_survive_being_cut_anywhere(seed, version):
     chance = random.Random(seed)
     sizes = [chance.choice([0, 1, 120, 127, 128, 16383, 16384, 20000, 20001, 90000]) for _ in range(30)]
     sent = [(f"é/{size}", chance.randbytes(size), size % 2 == 0, chance.choice([0, 7, 65535]), size) for size in sizes]
-    stream = b"".join(packets.publish(*message[:4]) + packets.acknowledgements([9]) + b"\xd0\0" for message in sent)
-    splitter, position = packets.Splitter(max_payload=20000), 0
+    others = packets.acknowledgements([9]) + b"\xd0\0"
+    stream = b"".join(packets.publish(*message[:4], version) + others for message in sent)
+    splitter, position = packets.Splitter(20000, version), 0
     while position < len(stream):
         step = chance.choice([1, 1, 2, 3, 50, 9000])
         splitter.feed(stream[position : position + step])
@@ -32,14 +35,67 @@ def test_packets_survive_being_cut_anywhere(seed):
     assert (splitter.confirmed, splitter.others) == ([9] * 30, b"\xd0\0" * 30)
 
 
-async def test_what_was_not_acknowledged_comes_again(mosquitto, client):
+@pytest.mark.parametrize("step", [1, 7, 10**6])
+def test_properties_are_passed_over_and_huge_ones_count_as_payload(step):
+    def with_properties(length, size):  # as a packet of 3.1.1 whose payload begins with them
+        return packets.publish("t", length + b"p" * size + b"text", False, 3, packets.MQTT_3)
+
+    stream = with_properties(b"\x05", 5) + with_properties(b"\x80\x01", 128) + with_properties(b"\x80\x20", 4096)
+    stream += b"\x40\x03\0\x09\x10"  # a PUBACK with a reason
+    splitter = packets.Splitter(1000, packets.MQTT_5)
+    for position in range(0, len(stream), step):
+        splitter.feed(stream[position : position + step])
+    assert splitter.messages == [("t", b"text", False, 3, 4)] * 2 + [("t", b"", False, 3, 4100)]
+    assert splitter.confirmed == [9]
+
+
+def test_a_confirmation_is_given_up_only_after_a_while_and_two_later_pings():
+    now = [0.0]
+    deliveries = Deliveries(lambda: now[0])
+    deliveries.add(("t", b"", False))
+    *_, packet_id = deliveries.release(window=1, pings_sent=5)
+    assert not deliveries.overtaken(pings_answered=7)
+    now[0] = PATIENCE + 1
+    assert [deliveries.overtaken(answered) for answered in (6, 7)] == [False, True]
+    deliveries.confirm([packet_id])
+    assert not deliveries.overtaken(7)
+
+
+async def test_a_window_brings_more_than_the_brokers_default_and_the_brokers_own_is_kept(mosquitto):
     settings = Mqtt(url=mosquitto.url)
-    async with connect(settings, "keeper") as connection:
+    async with connect(settings, "keeper", window=300) as connection:
+        await connection.subscribe(["in"])
+        for number in range(400):
+            connection.publish("in", b"%d" % number, qos=1)
+        assert len(connection.deliveries.waiting) == 400 - 20
+        await connection.drain()
+        assert [message[1] for message in await receive(connection, 300)] == [b"%d" % each for each in range(300)]
+        assert (connection.version, connection.pending) == ("5", 0)
+
+
+@pytest.mark.parametrize("answer", [b"\x20\x02\0\x01", b""], ids=["refuses", "hangs up"])
+async def test_a_broker_that_does_not_understand_5_is_spoken_to_in_3(answer):
+    async def old_broker(reader, writer):
+        understood = (await reader.read(1000)).partition(b"MQTT")[2][0] == 4
+        writer.write(b"\x20\x02\0\0" if understood else answer)
+        await reader.read(1000 * understood)
+        writer.close()
+
+    async with await asyncio.start_server(old_broker, "127.0.0.1") as server:
+        url = f"mqtt://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        async with connect(Mqtt(url=url), "keeper", window=100) as connection:
+            assert connection.version == "3.1.1"
+
+
+@pytest.mark.parametrize("windows", [(0, 0), (100, 100), (0, 100), (100, 0)])
+async def test_what_was_not_acknowledged_comes_again(mosquitto, client, windows):
+    settings = Mqtt(url=mosquitto.url)
+    async with connect(settings, "keeper", window=windows[0]) as connection:
         await connection.subscribe(["in"])
         for number in range(5):
             client.publish("in", str(number))
         connection.acknowledge([message[3] for message in (await receive(connection, 5))[:2]])
-    async with connect(settings, "keeper") as connection:
+    async with connect(settings, "keeper", window=windows[1]) as connection:
         assert [message[1] for message in await receive(connection, 3)] == [b"2", b"3", b"4"]
 
 

@@ -47,7 +47,7 @@ def ports(keys):
 
 async def round_trip(**settings):
     payloads = [b"small", bytes(range(256)) * 40, *(b"%d" % number for number in range(200))]
-    async with connect(Mqtt(**{"username": "office", "password": SECRET, **settings})) as connection:
+    async with connect(Mqtt(**{"username": "office", "password": SECRET, **settings}), window=100) as connection:
         await connection.subscribe(["echo"])
         for payload in payloads:
             await connection.send("echo", payload)
