@@ -128,7 +128,7 @@ class Agent:
         overtaken, events = self.refiner.absorb(done, seconds, now)
         output = Output(Beliefs.none(self._mind.wording))
         if self._connected:
-            self._publish(self._urgent(now)[:SLICE], now, output)  # a deadline must not wait for the next tick
+            self._publish(self._urgent(now)[: self.slice], now, output)  # a deadline must not wait for the next tick
             self._visit_refined(now, output)
         output = self._finished(output)
         output.beliefs = Beliefs.joined(self._mind.wording, [*overtaken, output.beliefs])
@@ -279,8 +279,8 @@ class Agent:
     def _forget(self, now: float, output: Output) -> None:
         rows = self.entities.live_rows()
         idle = rows[self.entities.held.entities["seen"][rows] <= now - self.spec.limits.forget_after]
-        rows = idle[:SLICE]
-        self._next_forgetting = now if len(idle) > SLICE else now + FORGET_EVERY
+        rows = idle[: self.slice]
+        self._next_forgetting = now if len(idle) > self.slice else now + FORGET_EVERY
         if len(rows):
             output.forgotten = self.entities.name_of[rows].tolist()
             self._counts["forgotten_entities"] += len(rows)
