@@ -111,6 +111,7 @@ def biased(rng, trials):
     cases = [
         ("labels mostly after alarms", None, lambda fault, on: np.where(on[0], 0.4, 0.02)),
         ("labels mostly when two of three sensors ring", None, lambda fault, on: np.where(sum(on) > 1, 0.5, 0.02)),
+        ("labels after every alarm, and on half of the rest", None, lambda fault, on: np.where(on[0], 1, 0.5)),
         ("labels only after alarms", stated, lambda fault, on: 0.4 * on[0]),
         ("labels mostly of failures", None, lambda fault, on: np.where(fault, 0.5, 0.02)),
         ("labels of failures only", stated, lambda fault, on: 0.3 * fault),
@@ -128,6 +129,14 @@ def biased(rng, trials):
         target = f"covers the truth 0.15{', or the prior 0.05,' if prior else ''} 0.85; bias reported"
         measured = f"{np.mean(covered):.3f}, mean {np.mean(rates):.3f}; reported {np.mean(reported):.2f}"
         yield name, target, measured, np.mean(covered) >= 0.85 and all(reported)
+    for name, column in (("after alarms", 1), ("of failures", 0)):
+        covered = []
+        for _ in range(trials):
+            _, states = _faults(rng, 4000)
+            states[rng.random(len(states)) >= np.where(states[:, column], 0.15, 0.075), 0] = NONE
+            covered.append(covers(*cells(taught(sensed(3), as_steps(states))), 0.15)[1])
+        share = np.mean(covered)
+        yield f"labels twice as often {name}", "covers the truth 0.15 0.85", f"{share:.3f}", share >= 0.85
     spec, reported = sensed(3), 0
     for _ in range(trials):
         _, states = _faults(rng, 4000)

@@ -14,8 +14,9 @@ from agentd.learning.counts import TINY
 from agentd.learning.parts import part
 from agentd.model.variable import NONE
 
-FALSE_ALARMS = 1e-4  # the chance, at one look, of finding bias in fair labels
-MISFIT = 0.01  # the chance of rejecting that the labels go by the true state alone, when they do
+LIKELY = 0.05  # the chance, at one look, that fair labels are corrected for bias, which costs them little
+CERTAIN = 1e-5  # and that they are reported as biased
+MISFIT = 0.05  # the chance of rejecting that the labels go by the true state alone, when they do
 ROUNDS = 40  # of expectation-maximisation
 
 
@@ -28,8 +29,9 @@ class Fit(NamedTuple):
 
 
 @part(forceinline=False)
-def telling_feature(strata: np.ndarray, feature_start: np.ndarray, episodes: float) -> int:
-    """The feature that differs most between labelled steps and all steps, or NONE if none differs beyond chance.
+def telling_feature(strata: np.ndarray, feature_start: np.ndarray, episodes: float) -> tuple[int, float]:
+    """The feature that differs most between labelled steps and all steps, and the chance that fair labels would give
+    some feature such a difference.
 
     G = 2 × episodes × KL(labelled ‖ all): a label that holds for many steps is one draw.
     """
@@ -37,7 +39,7 @@ def telling_feature(strata: np.ndarray, feature_start: np.ndarray, episodes: flo
     labels = 0.0
     for feature in range(features):
         labels = max(labels, _labelled(strata, feature_start[feature], feature_start[feature + 1]))
-    best, best_excess = NONE, 0.0
+    best, best_score = NONE, 0.0
     for feature in range(features):
         first, end = feature_start[feature], feature_start[feature + 1]
         labelled, freedom = _labelled(strata, first, end), -1.0
@@ -45,17 +47,17 @@ def telling_feature(strata: np.ndarray, feature_start: np.ndarray, episodes: flo
             freedom += strata[0, stratum] > TINY
         if freedom > 0 and labelled > TINY:
             divergence = labelled * _divergence(strata, first, end)
-            excess = 2 * episodes * divergence / labels - _bound(freedom, FALSE_ALARMS / features)
-            if excess > best_excess:
-                best, best_excess = feature, excess
-    return best
+            score = _deviations(2 * episodes * divergence / labels, freedom)
+            if score > best_score:
+                best, best_score = feature, score
+    return best, features * _tail(best_score)
 
 
 @part(forceinline=False)
 def stratum_weight(strata: np.ndarray, first: int, end: int, stratum: int) -> float:
-    """A stratum's share of all steps, over its share of the labelled ones."""
+    """A stratum's share of all steps, over its share of the labelled ones; 1 if it has no label."""
     share = _labelled(strata, stratum, stratum + 1) / _labelled(strata, first, end)
-    return _steps(strata, stratum, stratum + 1) / _steps(strata, first, end) / share
+    return _steps(strata, stratum, stratum + 1) / _steps(strata, first, end) / share if share > TINY else 1.0
 
 
 @part(forceinline=False)
@@ -63,8 +65,7 @@ def least_weight(strata: np.ndarray, first: int, end: int) -> float:
     """That of the stratum which is labelled most eagerly."""
     least = 1.0
     for stratum in range(first, end):
-        if _labelled(strata, stratum, stratum + 1) > TINY:
-            least = min(least, stratum_weight(strata, first, end, stratum))
+        least = min(least, stratum_weight(strata, first, end, stratum))
     return least
 
 
@@ -134,12 +135,14 @@ def rate_by_state(strata: np.ndarray, first: int, end: int, independence: float,
             freedom += 1
         for state in range(size):
             rate[state] = updated[state]
-    noise = 0.0
-    for state in range(size):
-        noise += rate[state] * rate[state] / (independence * labels[state] + 1)
-    tolerance = noise * _bound(max(freedom, 1.0), MISFIT) / 2
-    luck = min(tolerance / _divergence(strata, first, end), 1.0) ** (max(freedom + 1 - size, 0.0) / 2)
-    return Fit(divergence <= tolerance, noise * _vagueness(strata, first, end, rate, labels), luck)
+    noise = TINY
+    for state in range(size):  # the labelled steps are among all steps, so only the others can differ from them
+        others = max(1 - labels[state] / max(rate[state] * steps, TINY), 0.1)
+        noise += others * rate[state] * rate[state] / (independence * labels[state] + 1)
+    spare = max(freedom + 1 - size, 0.0)
+    holds = _tail(_deviations(2 * divergence / noise, max(spare, 1.0))) > MISFIT
+    luck = min(noise * (spare + 2 * math.sqrt(2 * spare)) / 2 / _divergence(strata, first, end), 1.0) ** (spare / 2)
+    return Fit(holds, noise * _vagueness(strata, first, end, rate, labels), luck)
 
 
 @part(forceinline=False)
@@ -168,9 +171,20 @@ def _divergence(strata: np.ndarray, first: int, end: int) -> float:
 
 
 @part(forceinline=False)
-def _bound(freedom: float, chance: float) -> float:
-    """What a χ² exceeds with at most this chance (Laurent and Massart, 2000)."""
-    return freedom + 2 * math.sqrt(-freedom * math.log(chance)) - 2 * math.log(chance)
+def _deviations(chi_square: float, freedom: float) -> float:
+    """The normal deviate that is about as rare as a χ², also far out in the tail; 0 for one below its mean.
+
+    With k = freedom − 1, it is (1 − 1 / (3 (χ² − k))) √(χ² − k − k ln(χ² / k)).
+    """
+    if chi_square <= freedom:
+        return 0.0
+    k = max(freedom - 1, TINY)
+    return (1 - 1 / (3 * (chi_square - k))) * math.sqrt(chi_square - k - k * math.log(chi_square / k))
+
+
+@part()
+def _tail(deviations: float) -> float:
+    return math.erfc(deviations / math.sqrt(2)) / 2
 
 
 @part(forceinline=False)

@@ -4,6 +4,8 @@ Each variable keeps up to `BLOCKS` blocks that have cases, and doubles their len
 aligned to multiples of their length, so they depend only on which steps were counted, and a gap takes up none.
 """
 
+import numpy as np
+
 from agentd.kernel import kernel
 from agentd.learning.counts import BLOCKS, TINY, Counts
 from agentd.learning.parts import int64, part, pointer_to
@@ -42,6 +44,22 @@ def add_to_block(counts: Counts, first: int, size: int, state: int, slot: int, a
     counts.cells[first].blocks += int(total + amount > TINY) - int(total > TINY)
     counts.blocks[first + state, slot] = held + amount
     counts.blocks_dirty[first + state, slot] = True
+
+
+@part(forceinline=False)
+def reweigh_states(counts: Counts, variable: int, weights: np.ndarray) -> None:
+    """Make a table what it would be had each state's steps been counted with this weight. It is left to derive."""
+    family = counts.families[variable]
+    for first in counts.place[family.first_key : family.end_key]:
+        for state in range(family.size if first else 0):
+            cell, weight = counts.cells[first + state], weights[state]
+            cell.weight *= weight
+            cell.weight_squares *= weight * weight
+            cell.squares *= weight * weight
+            for slot in range(BLOCKS):
+                counts.blocks[first + state, slot] *= weight
+                counts.blocks_dirty[first + state, slot] |= counts.blocks[first + state, slot] != 0
+    _sum_blocks(counts, variable)
 
 
 @part()

@@ -1,7 +1,7 @@
 """The record of which steps had labels, and what kind.
 
-A label is *sure* if it was drawn by a known chance or stands for a closed window, *dense* if it came while most steps
-had one, and otherwise *sparse*. Only sparse labels can be biased.
+A label is *sure* if it was drawn by a known chance or stands for a closed window, *dense* if it came while nearly all
+steps had one, and otherwise *sparse*. Only sparse labels can be biased.
 """
 
 from typing import Any, NamedTuple
@@ -17,7 +17,8 @@ FAIR, ONE_SIDED, BY_READINGS, BY_STATE = 0, 1, 2, 3  # verdicts; all but the fir
 
 BANDS = 4  # of belief, for each likeliest state
 PATTERNS = 256
-MOST_CREDIT = 100.0  # labels: however many there have been, they are sparse after this many more steps without
+LAPSE = 19.0  # the labelled steps that make up for one without
+MOST_CREDIT = 100.0  # labels: however many there have been, a few steps without make them sparse
 
 WATCHED = record(
     variable="i8",
@@ -35,7 +36,7 @@ TALLY = record(
     # Only in the row for all steps:
     steps="f8",
     labelled="f8",
-    credit="f8",  # labelled steps less unlabelled ones
+    credit="f8",  # labelled steps, less LAPSE for each other
     episodes="f8",  # runs of sparse labels
     unweighted="f8",  # sparse labels since the last that was weighted by its readings
     verdict="i4",
@@ -99,8 +100,8 @@ def note_steps(
     selection.dirty[watched.row] = True
     mostly_labelled = 2 * head.labelled >= head.steps
     head.steps += steps
-    head.credit -= steps
-    if head.credit + 2 * steps * labelled < 0:
+    head.credit -= LAPSE * steps
+    if head.credit + (LAPSE + 1) * steps * labelled < 0:
         head.sparse += steps
         stratify(selection, watched.row, readings, band, steps)
     return mostly_labelled and not labelled and 0 < 2 * head.labelled < head.steps
@@ -111,7 +112,7 @@ def note_dense(selection: Selection, watched: Any, state: int, steps: float, as_
     """Count a volunteered label of steps already noted, and tell whether it is dense."""
     head = selection.tallies[watched.row]
     head.labelled += steps
-    head.credit = min(head.credit + 2 * steps, MOST_CREDIT)
+    head.credit = min(head.credit + (LAPSE + 1) * steps, MOST_CREDIT)
     selection.dirty[watched.row] = True
     if head.credit >= 0 and as_steps:
         selection.tallies[watched.row + 1 + state].dense += steps

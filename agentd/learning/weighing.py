@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from agentd.learning.bias import (
+    CERTAIN,
+    LIKELY,
     least_weight,
     rate_by_readings,
     rate_by_state,
@@ -17,6 +19,7 @@ from agentd.learning.bias import (
     telling_feature,
     uncovered,
 )
+from agentd.learning.blocks import reweigh_states
 from agentd.learning.counts import TINY, Counts, is_learning, report
 from agentd.learning.effective import derive_table
 from agentd.learning.fading import shrink
@@ -25,6 +28,7 @@ from agentd.learning.selection import (
     BY_READINGS,
     BY_STATE,
     FAIR,
+    MOST_CREDIT,
     ONE_SIDED,
     Selection,
     make_sure,
@@ -78,11 +82,11 @@ def _weigh_sparse(
         _weigh_by_readings(counts, selection, watched, stratum_of(selection, head.feature, readings, band), weight)
     else:
         head.unweighted += steps
-    trusted_kinds = 0
+    trusted, kinds = 0.0, 0
     for tally in selection.tallies[watched.row + 1 : watched.row + 1 + family.size]:
-        trusted_kinds += tally.sure + tally.dense >= 1
+        trusted, kinds = trusted + tally.sure + tally.dense, kinds + (tally.sure + tally.dense >= 1)
     # Biased labels beside good ones would look like drift, and so cost the good ones their effective cases.
-    if head.verdict != FAIR and trusted_kinds > 1 and watched.otherwise == NONE and weight.own == 1:
+    if head.verdict != FAIR and kinds > 1 and trusted >= MOST_CREDIT and watched.otherwise == NONE and weight.own == 1:
         weight.own = 0.0
         selection.tallies[watched.row + 1 + state].withheld += steps
         judge(counts, selection, watched, time)
@@ -96,7 +100,14 @@ def _weigh_by_readings(counts: Counts, selection: Selection, watched: Any, strat
     labels = head.labelled
     for tally in selection.tallies[watched.row + 1 : watched.row + 1 + family.size]:
         labels += tally.sure
-    if 2 * head.unweighted > labels:
+    if head.unweighted and head.feature < len(counts.families) and _is_child(counts, head.feature, watched.variable):
+        # Labels that go by one sensor skew its table alone, and in a known way.
+        share, weights = min(head.unweighted / labels, 1.0), selection.work[0]
+        for state in range(end - first):
+            weights[state] = 1 / (share / stratum_weight(strata, first, end, first + state) + 1 - share)
+        reweigh_states(counts, head.feature, weights)
+        derive_table(counts, head.feature)
+    elif 2 * head.unweighted > labels:
         _discount_children(counts, watched.variable, least_weight(strata, first, end))
     head.unweighted = 0.0
     if head.episodes >= PROVEN and uncovered(strata, first, end) > 0.25:
@@ -113,13 +124,21 @@ def _weigh_by_readings(counts: Counts, selection: Selection, watched: Any, strat
 def _discount_children(counts: Counts, variable: int, weight: float) -> None:
     """The labels from before the bias was found went in unweighted. Most are of the kind that has the least weight."""
     for child in range(len(counts.families)):
-        family = counts.families[child]
-        for parent in counts.parents[family.first_parent : family.end_parent]:
-            if parent.variable == variable and is_learning(counts, child):
-                for first in counts.place[family.first_key : family.end_key]:
-                    if first:
-                        shrink(counts, first, family.size, weight, math.sqrt(weight))
-                derive_table(counts, child)
+        if _is_child(counts, child, variable):
+            family = counts.families[child]
+            for first in counts.place[family.first_key : family.end_key]:
+                if first:
+                    shrink(counts, first, family.size, weight, math.sqrt(weight))
+            derive_table(counts, child)
+
+
+@part()
+def _is_child(counts: Counts, child: int, variable: int) -> bool:
+    """Whether it has the variable for a parent, and is learning."""
+    family, found = counts.families[child], False
+    for parent in counts.parents[family.first_parent : family.end_parent]:
+        found = found or parent.variable == variable
+    return found and is_learning(counts, child)
 
 
 @part(forceinline=False)
@@ -149,12 +168,11 @@ def judge(counts: Counts, selection: Selection, watched: Any, time: float) -> No
             sparse_kinds, only = sparse_kinds + 1, state
     lopsided = kinds == 1 and 2 * head.labelled < head.steps
     head.verdict = ONE_SIDED if lopsided else FAIR
-    if TINY < sparse < head.sparse / 2 or (lopsided and sparse > TINY):
-        missing = watched.usual != NONE and states[watched.usual].sparse <= TINY
-        if sparse_kinds == 1 or missing or watched.otherwise != NONE:
-            head.verdict = ONE_SIDED
-        else:
-            _find_bias(counts, selection, watched, sparse)
+    missing, certain = watched.usual != NONE and states[watched.usual].sparse <= TINY, False
+    if sparse_kinds > 1 and not missing and watched.otherwise == NONE:
+        certain = _find_bias(counts, selection, watched, sparse)
+    elif TINY < sparse < head.sparse / 2:
+        head.verdict = ONE_SIDED
     changed = False
     for state in range(family.size):
         tally = states[state]
@@ -169,18 +187,20 @@ def judge(counts: Counts, selection: Selection, watched: Any, time: float) -> No
     if changed:
         derive_table(counts, watched.variable)
     expected = counts.theta[counts.keys[family.first_key].first_cell + only]
-    plain = head.verdict == ONE_SIDED and (watched.otherwise != NONE or expected**head.episodes > UNLIKELY)
+    if head.verdict == ONE_SIDED:
+        certain = watched.otherwise == NONE and expected**head.episodes <= UNLIKELY
     if head.verdict == FAIR:
         head.reported = FAIR
-    elif head.reported == FAIR and not plain:
+    elif head.reported == FAIR and certain:
         head.reported = head.verdict
         report(counts, int64(head.verdict), watched.variable, only if head.verdict == ONE_SIDED else head.feature, time)
     selection.dirty[watched.row] = True
 
 
 @part(forceinline=False)
-def _find_bias(counts: Counts, selection: Selection, watched: Any, sparse: float) -> None:
-    """Test sparse labels of several states. If they are biased, set the verdict, and their worth in `work[3]`.
+def _find_bias(counts: Counts, selection: Selection, watched: Any, sparse: float) -> bool:
+    """Test sparse labels of several states. If bias is likely, set the verdict, and their worth in `work[3]`. Returns
+    whether it is certain.
 
     Labels may go by the readings or by the true state, and the two give different base rates. Where the steps do not
     rule out the second, the gap between the rates is part of the variance, as far as the fit may be luck. The labels
@@ -188,19 +208,24 @@ def _find_bias(counts: Counts, selection: Selection, watched: Any, sparse: float
     """
     head, work, family = selection.tallies[watched.row], selection.work, counts.families[watched.variable]
     strata = selection.strata[watched.row : watched.row + 1 + family.size]
-    feature = telling_feature(strata, selection.feature_start, head.episodes)
-    if feature == NONE:
-        return
+    feature, chance = telling_feature(strata, selection.feature_start, head.episodes)
+    if chance > (LIKELY if head.episodes >= PROVEN else CERTAIN):
+        return False
     head.verdict, head.feature = BY_READINGS, feature
     if family.first_parent < family.end_parent:
-        return
+        return chance < CERTAIN
     first, end = selection.feature_start[feature], selection.feature_start[feature + 1]
     variance, spread = rate_by_readings(strata, first, end, work[3]), 0.0
-    fit = rate_by_state(strata, first, end, head.episodes / sparse, work)
+    independence, patterns = head.episodes / sparse, selection.feature_start[-2:]
+    fit = rate_by_state(strata, first, end, independence, work)
+    if fit.holds and (feature >= len(counts.families) or selection.pattern_stride[feature]):  # the pattern says more
+        fit = rate_by_state(strata, patterns[0], patterns[1], independence, work)
     if fit.holds:
         head.verdict, variance = BY_STATE, max(variance, fit.variance)
         for state in range(family.size):
-            variance += fit.luck * (work[0, state] - work[3, state]) ** 2
+            # Beliefs from labels that go by the readings are right with the labels' own rate, while all is unweighted.
+            plain = selection.tallies[watched.row + 1 + state].sparse / sparse
+            variance += fit.luck * max(abs(work[0, state] - work[3, state]), abs(work[0, state] - plain)) ** 2
             work[3, state] = work[0, state]
     for state in range(family.size):
         spread += work[3, state] * (1 - work[3, state])
@@ -208,3 +233,4 @@ def _find_bias(counts: Counts, selection: Selection, watched: Any, sparse: float
     prior = row.strength if head.verdict == BY_STATE and not row.stated else 0.0
     for state in range(family.size):
         work[3, state] = max(work[3, state] * (worth + prior) - prior / family.size, 0.0)
+    return chance < CERTAIN

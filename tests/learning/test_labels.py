@@ -109,12 +109,16 @@ def test_labels_after_alarms_are_weighted_and_reported():
     assert "sensor0" in learner.biases()[0]["reason"]
 
 
-def test_labels_at_random_are_taken_as_they_are():
-    rng = np.random.default_rng(3)
-    cases, learner = unlabelled(watched_steps(rng, 20_000), rng.random(20_000) < 0.02), learner_of(watch_model())
-    feed(learner, frames(cases))
-    assert learner.parameters.theta[1] == pytest.approx((cases[:, 0] == 1).sum() / (cases[:, 0] >= 0).sum(), abs=0.005)
-    assert learner.biases() == []
+def test_labels_at_random_are_taken_as_they_are_unless_they_happen_to_be_a_poor_sample():
+    kept = 0
+    for rng in map(np.random.default_rng, range(20)):
+        cases, learner = unlabelled(watched_steps(rng, 20_000), rng.random(20_000) < 0.02), learner_of(watch_model())
+        feed(learner, frames(cases))
+        learned, counted = learner.parameters.theta[1], cases[cases[:, 0] != NONE, 0].mean()
+        kept += learned == pytest.approx(counted, abs=0.005)
+        assert abs(learned - 0.3) <= abs(counted - 0.3) + 0.005
+        assert learner.biases() == []
+    assert kept >= 17
 
 
 def test_labels_drawn_by_a_known_chance_are_weighted_by_it():
@@ -163,3 +167,28 @@ def test_labels_from_before_a_bias_was_found_do_not_skew_the_alarms_own_table():
         feed(learner, frames(unlabelled(cases, keep=rng.random(4000) < np.where(cases[:, 1], 0.4, 0.02))))
         false_alarms.append(learner.parameters.theta[3])
     assert np.mean(false_alarms) == pytest.approx(0.05, abs=0.025)
+
+
+@pytest.mark.parametrize("kind", [STEPS, CASE])
+def test_labels_after_every_alarm_are_corrected_although_most_steps_have_one(kind):
+    rng = np.random.default_rng(5)
+    cases, learner = watched_steps(rng, 10_000, base=0.15, sensors=3), learner_of(watch_model(3))
+    feed(learner, frames(unlabelled(cases, rng.random(len(cases)) < np.where(cases[:, 1], 1, 0.5)), kind))
+    assert learner.parameters.theta[1:6:2] == pytest.approx([0.15, 0.1, 0.9], abs=0.02)
+    assert [bias["bias"] for bias in learner.biases()] == ["by_readings"]
+
+
+def test_a_bias_too_mild_to_report_is_corrected_all_the_same():
+    rates = []
+    for rng in map(np.random.default_rng, range(10)):
+        cases, learner = watched_steps(rng, 4000, base=0.15, sensors=3), learner_of(watch_model(3))
+        feed(learner, frames(unlabelled(cases, rng.random(4000) < np.where(cases[:, 0], 0.15, 0.08))))
+        rates.append(learner.parameters.theta[1])
+    assert np.mean(rates) == pytest.approx(0.15, abs=0.04)  # the labels' own is 0.25
+
+
+def test_cases_that_lack_a_label_at_random_are_counted_exactly():
+    rng = np.random.default_rng(6)
+    cases, learner = unlabelled(watched_steps(rng, 2000), rng.random(2000) < 0.7), learner_of(watch_model())
+    feed(learner, frames(cases, CASE))
+    assert alpha(learner)[:2] == pytest.approx(1 + np.bincount(cases[cases[:, 0] != NONE, 0]))
