@@ -11,53 +11,52 @@ from stat import S_IFDIR
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
-import numba
-from numba.core import event
+from numba.core import config, event
+
+from agentd import compiler
+from agentd.compiler import Kernel, Subkernel
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_INTERPRETED = vars(config)["DISABLE_JIT"]
 
 _sources: dict[str, set[str]] = {}
 
 
 def kernel(**options: Any) -> Callable[[F], F]:
-    """Compile with Numba. `options` go to `numba.njit`.
+    """Compile with Numba. `options` are those of `numba.njit`.
 
     `_nrt=False` suits a kernel that allocates nothing: it drops the reference counting of every array passed on.
     """
 
     def compile_(function: F) -> F:
-        jit = numba.njit(**{"cache": True, "nogil": True, "error_model": "numpy", **options})
+        # Numba watches the kernel's own file only, and would keep a stale copy of a callee from another.
+        stamp = sorted(map(_digest, _source_files(function)))
         try:
-            compiled = jit(function)
+            return cast(F, Kernel(function, options, stamp))
         except RuntimeError:  # neither the package's folder nor the user's cache can be written
-            vars(numba.config)["CACHE_DIR"] = os.environ["NUMBA_CACHE_DIR"] = _private_folder()
-            compiled = jit(function)
-        files = _source_files(function)
-        if compiled is not function and options.get("cache", True):  # it is the same under NUMBA_DISABLE_JIT
-            # Numba watches the kernel's own file only, and would keep a stale copy of a callee from another.
-            compiled._cache._cache_file._source_stamp = sorted(map(_digest, files))
-        return cast(F, compiled)
+            vars(config)["CACHE_DIR"] = os.environ["NUMBA_CACHE_DIR"] = _private_folder()
+            return cast(F, Kernel(function, options, stamp))
 
-    return compile_
+    return _as_it_is if _INTERPRETED else compile_
 
 
 def subkernel(**options: Any) -> Callable[[F], F]:
-    """A kernel that allocates nothing and that only other kernels call. It is cached as part of them.
+    """A kernel that allocates nothing and that only other kernels call. It is compiled and cached as part of them.
 
-    It is inlined, since passing a tuple of arrays costs more than most kernels' work. It has no entry for Python,
-    which shortens compiling: calling it from Python would crash.
+    It is inlined, since passing a tuple of arrays costs more than most kernels' work. Signed integers reach it as
+    int64.
     """
-    fixed = {"_nrt": False, "cache": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
     def compile_(function: F) -> F:
-        compiled: Any = kernel(**{"forceinline": True, **fixed, **options})(function)
-        if compiled is not function:
-            # Numba would compile it again for each constant that it is passed.
-            typed = compiled.get_call_template
-            compiled.get_call_template = lambda types, named: typed(tuple(map(numba.types.unliteral, types)), named)
-        return cast(F, compiled)
+        _source_files(function)
+        return cast(F, Subkernel(function, {"_nrt": False, "forceinline": True, **options}))
 
-    return compile_
+    return _as_it_is if _INTERPRETED else compile_
+
+
+def _as_it_is(function: F) -> F:
+    return function
 
 
 def _private_folder() -> str:
@@ -69,8 +68,8 @@ def _private_folder() -> str:
 
 
 def _source_files(function: Callable[..., Any]) -> set[str]:
-    """The function's file and those of the kernels that its module imports, at any depth."""
-    files = _sources.setdefault(function.__module__, {function.__code__.co_filename})
+    """The compiler's file, the function's, and those of the kernels that its module imports, at any depth."""
+    files = _sources.setdefault(function.__module__, {function.__code__.co_filename, compiler.__file__})
     for value in function.__globals__.values():
         home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
         files |= _sources.get(home, set())

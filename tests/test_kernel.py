@@ -24,3 +24,21 @@ def test_kernels_are_cached_where_neither_the_package_nor_the_home_can_be_writte
     command = [sys.executable, "-c", "from caller import outer; print(outer(1), len(outer.stats.cache_hits))"]
     printed = [subprocess.check_output(command, cwd=tmp_path, env=environ, text=True) for _ in range(2)]
     assert printed == ["2 0\n", "2 1\n"]
+
+
+def twice(folder, source, script):
+    """What a script prints when it compiles the kernels in `source`, and when it loads them."""
+    (folder / "kernels.py").write_text(f"import numpy as np\nfrom agentd.kernel import kernel, subkernel\n{source}")
+    command = [sys.executable, "-c", f"import sys\nfrom kernels import *\n{script}"]
+    return [subprocess.check_output(command, cwd=folder, text=True).strip() for _ in range(2)]
+
+
+def test_a_cached_kernel_that_allocates_loads_without_the_compilers_imports(tmp_path):
+    source = "@kernel()\ndef ones(n):\n    return np.ones(n)\n"
+    printed = twice(tmp_path, source, "print(ones(3).sum(), 'numba.np.arraymath' in sys.modules)")
+    assert printed == ["3.0 True", "3.0 False"]
+
+
+def test_a_kernel_gets_machine_code_only_when_python_calls_it(tmp_path):
+    source = "@kernel()\ndef inner(x):\n    return x + 1\n@kernel()\ndef outer(x):\n    return 2 * inner(x)\n"
+    assert twice(tmp_path, source, "print(outer(1), len(inner.signatures), inner(1))") == ["4 0 2"] * 2

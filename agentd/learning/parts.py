@@ -1,52 +1,27 @@
-"""How the many small kernels of learning compile in seconds.
-
-Numba passes a tuple of arrays as hundreds of arguments, and optimises every kernel anew inside each of its callers.
-Here a `part` is optimised once, inside the kernel that Python calls, and is passed pointers to that kernel's tuples.
-"""
+"""Pointers to learning's tuples of arrays, each of which Numba would pass as hundreds of arguments."""
 
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, lower_builtin, lower_getattr_generic, models, register_model, type_callable
 
-from agentd.kernel import F, subkernel
+from agentd.kernel import subkernel
 
 T = TypeVar("T")
 
 int64 = cast(Callable[[Any], int], np.int64)  # widens an argument, so that a part is compiled for one type only
 
 
-def part(**options: Any) -> Callable[[F], F]:
-    """A `subkernel` that gets no machine code of its own."""
-    return subkernel(pipeline_class=_PartCompiler, **options)
+part = subkernel
 
 
 def pointer_to(named_tuple: T) -> T:
     """In a kernel: a pointer with the tuple's attributes, valid until the kernel returns."""
     return named_tuple
-
-
-class _PartLibrary(JITCodeLibrary):
-    codegen = SimpleNamespace(set_env=lambda name, environment: None)
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-class _PartCompiler(Compiler):
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.library = _PartLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
 
 
 class _Pointer(types.Type):

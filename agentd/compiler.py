@@ -1,0 +1,118 @@
+"""Where kernels depart from Numba's ways, to compile and to load sooner. This leans on its private parts.
+
+Numba optimises every function and gives it machine code, and then does both again inside each of its callers. Here
+that is done once, for the function that Python calls together with all that it calls.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, update_wrapper
+from types import SimpleNamespace
+from typing import Any
+
+from llvmlite import binding
+from numba import types
+from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.registry import CPUDispatcher, cpu_target
+from numba.core.runtime import rtsys
+
+_OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class Subkernel:
+    """A function as kernels call it. Numba hears of it only when one of them is compiled."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        update_wrapper(self, function)  # type: ignore[arg-type]
+        self._function, self._options = function, {**_OPTIONS, **options, "no_cpython_wrapper": True}
+
+    @cached_property
+    def _dispatcher(self) -> Any:
+        return _SubkernelDispatcher(self._function, {}, self._options, _SubkernelCompiler)
+
+    @property
+    def _numba_type_(self) -> types.Dispatcher:
+        return types.Dispatcher(self._dispatcher)
+
+
+class Kernel(CPUDispatcher):
+    """A function as Python calls it. What is cached of it holds while `stamp` stays the same."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any], stamp: Any) -> None:
+        super().__init__(function, {}, {**_OPTIONS, "nogil": True, **options}, _KernelCompiler)
+        self._subkernel, self._cache = Subkernel(function, options), _Cache(function)
+        self._cache._cache_file._source_stamp = stamp
+
+    @property
+    def _numba_type_(self) -> types.Dispatcher:
+        return self._subkernel._numba_type_
+
+
+class _SubkernelDispatcher(CPUDispatcher):
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        """Numba would compile a function again for each constant that it is passed, and for each width of integer."""
+        plain = (types.int64 if kind in types.signed_domain else kind for kind in map(types.unliteral, args))
+        return super().get_call_template(tuple(plain), kws)
+
+
+class _Cache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba would first import all that it can compile, and SciPy's linear algebra with it."""
+        return self._load_overload(sig, target_context)
+
+
+class _SubkernelLibrary(JITCodeLibrary):
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def finalize(self) -> None:
+        self._finalized = True
+
+
+class _KernelLibrary(JITCodeLibrary):
+    def finalize(self) -> None:
+        self._entries = {function.name for function in self.get_defined_functions()}
+        # The linker leaves out what nothing calls yet, so callers go first.
+        self._linking_libraries = [*_called(self, set())][::-1]
+        super().finalize()
+        if any(function.name.startswith("NRT_") for function in self._final_module.functions):
+            self._reload_init.add(_start_runtime)
+
+    def _optimize_final_module(self) -> None:
+        """A function that is internal loses the arguments that it does not use: most of those from a tuple."""
+        for function in self.get_defined_functions():
+            if function.name not in self._entries and not function.name.startswith("NRT_"):
+                function.linkage = binding.Linkage.internal
+        super()._optimize_final_module()
+
+    def serialize_using_object_code(self) -> Any:
+        """Numba would keep the code for callers to link as well. Loading needs only the names of its entries."""
+        names = binding.parse_assembly("".join(f'define void @"{name}"() {{ ret void }}\n' for name in self._entries))
+        return self.name, "object", (self._get_compiled_object(), names.as_bitcode())
+
+
+def _called(library: Any, seen: set[Any]) -> Iterator[Any]:
+    """The libraries that one calls at any depth, each after those that it calls."""
+    for callee in library._linking_libraries:
+        if callee not in seen:
+            seen.add(callee)
+            yield from _called(callee, seen) if isinstance(callee, _SubkernelLibrary) else ()
+            yield callee
+
+
+def _start_runtime() -> None:
+    """Before a cached kernel that allocates is loaded."""
+    rtsys.initialize(cpu_target.target_context)
+
+
+class _SubkernelCompiler(Compiler):
+    library: type[JITCodeLibrary] = _SubkernelLibrary
+
+    def compile_extra(self, func: Callable[..., Any]) -> Any:
+        self.state.library = self.library(self.state.targetctx.codegen(), func.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(func)
+
+
+class _KernelCompiler(_SubkernelCompiler):
+    library = _KernelLibrary
