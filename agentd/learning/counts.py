@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agentd.inference.products import unsigned
 from agentd.learning.parts import part
 from agentd.learning.records import record
 from agentd.model.variable import NONE
@@ -143,8 +144,8 @@ def is_learning(counts: Counts, variable: int) -> bool:
 @part()
 def open_tally(counts: Counts, variable: int, key: int) -> int:
     """The first cell of a tally that is about to be written."""
-    family = counts.families[variable]
-    first = counts.place[key]
+    family, dirty = counts.families[unsigned(variable)], counts.cells_dirty
+    first = counts.place[unsigned(key)]
     if first == 0:
         first = counts.place[key] = counts.clock[0].cells
         counts.clock[0].cells += family.size
@@ -153,7 +154,7 @@ def open_tally(counts: Counts, variable: int, key: int) -> int:
             cell.variable, cell.key, cell.state = variable, key - family.first_key, state
             cell.dependence = 1.0
     for state in range(family.size):
-        counts.cells_dirty[first + state] = True
+        dirty[unsigned(first + state)] = True
     return first
 
 

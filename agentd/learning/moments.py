@@ -1,12 +1,13 @@
 """Partly observed families, by moment matching (Spiegelhalter and Lauritzen, 1990)."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from agentd.inference.products import unsigned
 from agentd.learning.counts import Counts, combination_of, is_learning, open_tally
-from agentd.learning.effective import derive_row
+from agentd.learning.effective import derive
 from agentd.learning.parts import part
 from agentd.model.variable import NONE
 
@@ -63,57 +64,57 @@ def match_families(
             continue
         family = counts.families[variable]
         for key in range(family.first_key, family.end_key):
-            row = counts.keys[key]
+            row = counts.keys[unsigned(key)]
             if row.serves != key or math.isinf(row.strength):
                 continue
-            share = _match(counts, key, family.size, posteriors)
+            share = _match(counts, row, family.size, posteriors)
             if share == 0:
                 continue
-            first = open_tally(counts, variable, key)
+            first, cells = open_tally(counts, variable, key), counts.cells
             for state in range(family.size):
+                cell, gained = cells[unsigned(first + state)], posteriors[unsigned(row.first_cell + state)]
                 if math.isnan(mass):
-                    counts.cells[first + state].partial_single += scale * posteriors[row.first_cell + state]
+                    cell.partial_single += scale * gained
                 else:
-                    counts.cells[first + state].partial += scale * mass * posteriors[row.first_cell + state]
+                    cell.partial += scale * mass * gained
             if not math.isnan(mass):
-                counts.cells[first].partial_weight += scale * share * mass
-                counts.cells[first].partial_squares += scale * share * mass * (2 * before + mass)
-            derive_row(counts, variable, key)
+                cells[unsigned(first)].partial_weight += scale * share * mass
+                cells[unsigned(first)].partial_squares += scale * share * mass * (2 * before + mass)
+            derive(counts, variable, key)
 
 
 @part()
-def _match(counts: Counts, key: int, size: int, posteriors: np.ndarray) -> float:
+def _match(counts: Counts, row: Any, size: int, posteriors: np.ndarray) -> float:
     """Replace a row's w_x = P(x, u | case) with α' − α, and return pu = Σw; or 0 if the case says nothing of the row.
 
-    The posterior is a mixture: Dir(α) with weight 1 − pu, and Dir(α + one count of x) with weight w_x. With its means m
-    and its variances V (within the components plus between them, which does not cancel however large S is):
+    The posterior is a mixture: Dir(α) with weight 1 − pu, and Dir(α + one count of x) with weight w_x. With S = Σα,
+    n = 1 / (S + 1), δ_x = w_x − pu θ_x, G = Σ θ (1 − θ), K = Σ δ (1 − θ) and D = Σ δ², it has these means and, in sum,
+    variances. No term of theirs cancels however large S is.
 
+        m = θ + n δ,    Σ m (1 − m) = G + 2 n K − n² D,    Σ V = n (G + 4 K / (S + 2) − n D)
         S' = Σ m (1 − m) / Σ V − 1,    α' = S' m, but never below the prior
     """
-    row = counts.keys[key]
-    total, first = counts.total[row.row], row.first_cell
-    share = news = spread = variance = 0.0
-    for cell in range(first, first + size):
-        share += posteriors[cell]
+    thetas, priors, first = counts.theta, counts.prior, row.first_cell
+    share = spread = lean = news = 0.0
+    for state in range(size):
+        share += posteriors[unsigned(first + state)]
     if share <= UNINFORMED:
         return 0.0
-    per_next, per_after = 1 / (total + 1), 1 / (total + 2)
-    for cell in range(first, first + size):
-        theta, hit = counts.theta[cell], posteriors[cell]
-        missed, apart = share - hit, 1 - share
-        low = theta * total * per_next
-        high = low + per_next
-        mean = theta + (hit - share * theta) * per_next
-        variance += apart * theta * (1 - theta) * per_next
-        variance += (hit * high * (1 - high) + missed * low * (1 - low)) * per_after
-        variance += apart * (theta - mean) ** 2 + hit * (high - mean) ** 2 + missed * (low - mean) ** 2
-        spread += mean * (1 - mean)
-        news += abs(hit - share * theta)
-        posteriors[cell] = mean
-    if news <= UNINFORMED * share or variance <= 0:
+    for state in range(size):
+        theta = thetas[unsigned(first + state)]
+        delta = posteriors[unsigned(first + state)] - share * theta
+        spread += theta * (1 - theta)
+        lean += delta * (1 - theta)
+        news += delta * delta
+    total, strength = counts.total[unsigned(row.row)], row.strength
+    per_next = 1 / (total + 1)
+    variance = (total + 2) * (spread - per_next * news) + 4 * lean  # ΣV (S + 1) (S + 2)
+    if news <= (UNINFORMED * share) ** 2 or variance <= 0:
         return 0.0
-    matched = spread / variance - 1
-    for cell in range(first, first + size):
-        alpha = counts.theta[cell] * total
-        posteriors[cell] = max(matched * posteriors[cell], min(alpha, row.strength * counts.prior[cell])) - alpha
+    matched = (spread + per_next * (2 * lean - per_next * news)) * (total + 1) * (total + 2) / variance - 1
+    for state in range(size):
+        cell = unsigned(first + state)
+        theta = thetas[cell]
+        mean, alpha = theta + per_next * (posteriors[cell] - share * theta), theta * total
+        posteriors[cell] = max(matched * mean, min(alpha, strength * priors[cell])) - alpha
     return share
