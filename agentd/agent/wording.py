@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import orjson
 
+from agentd.agent.template import NUMBER, TEXT, fill
 from agentd.agentfile.spec import Spec
 from agentd.inference.interval import interval
 from agentd.model.evidence import Evidence
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
     from agentd.agent.beliefs import Beliefs
 
 _STATUS = ("ok", "approximate", "blind", "impossible")
-_HEAD = b'{"entity":%b,"time":%b,"last_id":%b,"status":"%b","missing":%b,'
-_HEAD_FIELDS = 5
+_HEAD = b'{"entity":%b,"time":%b,"last_id":%b,"status":"%b","missing":%b' % ((TEXT,) * 5)
+_BELIEFS = b',"beliefs":{'
 
 
 @lru_cache(256)
@@ -47,14 +48,13 @@ class Wording:
         self.starts = np.cumsum([0, *(len(variable.states) for variable in variables)])
         self._states = [[orjson.dumps(state) for state in variable.states] for variable in variables]
         parts = [_belief_template(variable.name, variable.states) for variable in variables]
-        self._template = _HEAD + b'"beliefs":{' + b",".join(parts) + b"}}\n"
-        # Columns of (a blank for text, p, variance, interval), in the template's order.
-        total, order, self._state_fields = self.starts[-1], [0] * _HEAD_FIELDS, []
-        for start, end in pairwise(self.starts + 1):
-            self._state_fields.append(len(order))
-            order += [0, *range(start, end), *range(start + total, end + total)]
-            order += range(2 * (start + total) - 1, 2 * (end + total) - 1)
-        self._order = np.array(order)
+        self._template = _HEAD + _BELIEFS + b",".join(parts) + b"}}"
+        # Columns of (p, variance, interval), in the template's order.
+        total, order = self.starts[-1], []
+        for start, end in pairwise(self.starts):
+            order += [*range(start, end), *range(start + total, end + total)]
+            order += range(2 * (start + total), 2 * (end + total))
+        self._order = np.array(order, np.intp)
 
     def blind(self, readings: np.ndarray) -> np.ndarray:
         return ~(readings.take(self._sensed, axis=1) != NONE).any(axis=1)
@@ -65,40 +65,45 @@ class Wording:
         return [_STATUS[code] for code in codes.tolist()]
 
     def json(self, beliefs: "Beliefs") -> list[bytes]:
-        count, width, p = len(beliefs), len(self._order), beliefs.p
+        count, p = len(beliefs), beliefs.p
         if not count:
             return []
         bounds = interval(p, beliefs.variance).reshape(count, 2 * p.shape[1])
-        numbers = np.concatenate((np.zeros((count, 1)), p, beliefs.variance, bounds), axis=1).take(self._order, axis=1)
-        fields = orjson.dumps(numbers.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+        numbers = np.concatenate((p, beliefs.variance, bounds), axis=1).take(self._order, axis=1)
         status = self.status(beliefs)
-        absent, step = (beliefs.readings.take(self._inputs, axis=1) == NONE).tobytes(), len(self._inputs)
-        fields[0::width] = map(orjson.dumps, beliefs.entities)
-        fields[1::width] = map(orjson.dumps, map(iso_time, beliefs.time.tolist()))
-        fields[2::width] = map(orjson.dumps, beliefs.last_ids.tolist())
-        fields[3::width] = map(str.encode, status)
-        fields[4::width] = [self._missing(absent[row * step : (row + 1) * step]) for row in range(count)]
-        for field, states, start in zip(self._state_fields, self._states, self.starts, strict=False):
-            fields[field::width] = [states[state] for state in p[:, start : start + len(states)].argmax(1).tolist()]
-        payloads = (self._template * count % tuple(fields)).split(b"\n")[:-1]
+        payloads = fill(self._template, numbers, self._texts(beliefs, status))
         if "impossible" in status:
             for row in np.flatnonzero(beliefs.log_evidence == -np.inf):
                 conflict = orjson.dumps(self._conflict(beliefs.evidence.take(slice(row, row + 1))))
-                head = _HEAD % tuple(fields[row * width : row * width + _HEAD_FIELDS])
-                payloads[row] = head + b'"beliefs":{},"conflict":' + conflict + b"}"
+                payloads[row] = payloads[row].partition(_BELIEFS)[0] + _BELIEFS + b'},"conflict":' + conflict + b"}"
         return payloads
+
+    def _texts(self, beliefs: "Beliefs", status: list[str]) -> list[bytes]:
+        count, width, inputs = len(beliefs), self._template.count(TEXT), len(self._inputs)
+        absent = (beliefs.readings.take(self._inputs, axis=1) == NONE).tobytes()
+        texts = [b""] * (count * width)
+        texts[0::width] = map(orjson.dumps, beliefs.entities)
+        texts[1::width] = map(_time_json, beliefs.time.tolist())
+        texts[2::width] = map(orjson.dumps, beliefs.last_ids.tolist())
+        texts[3::width] = map(str.encode, status)
+        texts[4::width] = [self._missing(absent[row * inputs : (row + 1) * inputs]) for row in range(count)]
+        for field, (states, start) in enumerate(zip(self._states, self.starts, strict=False), _HEAD.count(TEXT)):
+            likeliest = beliefs.p[:, start : start + len(states)].argmax(1)
+            texts[field::width] = [states[state] for state in likeliest.tolist()]
+        return texts
 
     def _missing_json(self, absent: bytes) -> bytes:
         return orjson.dumps([self.model.nodes[each].name for each in self._inputs[np.frombuffer(absent, np.bool_)]])
 
 
+@lru_cache(256)
+def _time_json(time: float) -> bytes:
+    return orjson.dumps(iso_time(time))
+
+
 def _belief_template(name: str, states: tuple[str, ...]) -> bytes:
     def by_state(value: bytes) -> bytes:
-        return b"{" + b",".join(_literal(state) + b":" + value for state in states) + b"}"
+        return b"{" + b",".join(orjson.dumps(state) + b":" + value for state in states) + b"}"
 
-    numbers = b',"p":' + by_state(b"%b") + b',"variance":' + by_state(b"%b") + b',"interval":' + by_state(b"[%b,%b]")
-    return _literal(name) + b':{"state":%b' + numbers + b"}"
-
-
-def _literal(text: str) -> bytes:
-    return orjson.dumps(text).replace(b"%", b"%%")
+    parts = orjson.dumps(name), TEXT, by_state(NUMBER), by_state(NUMBER), by_state(b"[%b,%b]" % (NUMBER, NUMBER))
+    return b'%b:{"state":%b,"p":%b,"variance":%b,"interval":%b}' % parts
