@@ -40,7 +40,7 @@ app = typer.Typer(
 def _before(context: typer.Context) -> None:
     # Loading the libraries makes many objects and no garbage: looking for some took a tenth of a short command.
     if context.invoked_subcommand not in ("run", "demo"):
-        gc.set_threshold(100_000)
+        gc.set_threshold(500_000)
 
 
 def _name(module: ModuleType) -> str:

@@ -165,6 +165,35 @@ def test_bad_rows_are_rejected_whole_with_their_lines(read, monkeypatch, block):
     assert [reason.split(":")[1] for reason in table.rejections.first] == ["5", "6", "7", "8"]
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "1,1",
+        "1,1,x,y",
+        "1,1\n1,1,x,y",
+        "1,1,x,",
+        "",
+        ",,",
+        " ,, ",
+        ",1,",
+        "NA,1,",
+        "nan,1,",
+        "inf,1,",
+        "dim,1,",
+        " 2 ,1,",
+    ],
+)
+@pytest.mark.parametrize("usual", ["0.5", "2000"])
+def test_a_late_row_is_read_as_it_would_be_among_the_first(read, monkeypatch, usual, line):
+    text = "light,busy,note\n" + f"{usual},0,x\n" * 40 + f"{line}\n0.8,1,\n"
+    with monkeypatch.context() as patched:
+        patched.setattr(files, "_split_plain", lambda *_: None)
+        expected, slowly = read(text)
+    monkeypatch.setattr(files, "BLOCK", 30)
+    rows, table = read(text)
+    assert (repr(rows), table.rejections) == (repr(expected), slowly.rejections)
+
+
 def test_a_stray_quote_or_a_broken_object_costs_one_row(read):
     for text in ('light,busy,note\n1,1,\n1,1,5" pipe\n1,0,\n1,0,\n', '{"busy":1}\n\n{"busy":\n{"busy":0}\n{"busy":0}'):
         rows, table = read(text)

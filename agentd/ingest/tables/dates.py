@@ -38,6 +38,7 @@ _WHOLE = (  # ISO 8601's basic form, e-mail and HTTP, and C's ctime
 _DAY_AND_MONTH = r"^\s*(\d{1,2})[/-](\d{1,2})[/-]\d{2}"
 _EITHER = "--time-format day-first, or --time-format month-first"
 _SERIALS = 25_569, 73_051  # a spreadsheet's numbers for 1970 and 2100
+_FEW = 20
 _YEAR_1000 = -30_610_224_000
 
 
@@ -82,16 +83,18 @@ class Dates:
         if cells.dtype.is_numeric():
             return self._numbered(cells.cast(pl.Float64))
         cells = cells.cast(pl.String).str.strip_chars(' \t"')
-        numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-        if "%" in (self._stated or "") or numbers.null_count() == len(numbers):
-            seconds, local = np.full(len(cells), np.nan), np.zeros(len(cells), np.bool_)
-        else:
-            seconds, local = self._numbered(numbers)
+        seconds, local = np.full(len(cells), np.nan), np.zeros(len(cells), np.bool_)
         self._fill(cells, self._patterns, seconds, local)
-        unread = cells.filter(np.isnan(seconds)).drop_nulls()
-        if len(unread) and "%" not in (self._stated or ""):
-            self._patterns += self._fitting(_tidy(unread))
-            self._fill(_tidy(cells), self._patterns, seconds, local)
+        if np.isnan(seconds).any() and "%" not in (self._stated or ""):
+            numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+            if numbers.count():
+                seconds, local = self._numbered(numbers)
+                self._fill(cells, self._patterns, seconds, local)
+        for most in (_FEW, len(cells)):  # the first few cells usually show the pattern of all
+            unread = cells.filter(np.isnan(seconds)).drop_nulls().head(most)
+            if len(unread) and "%" not in (self._stated or ""):
+                self._patterns += self._fitting(_tidy(unread))
+                self._fill(_tidy(cells), self._patterns, seconds, local)
         return seconds, local
 
     def _fill(self, cells: pl.Series, patterns: list[str], seconds: np.ndarray, local: np.ndarray) -> None:
@@ -113,7 +116,7 @@ class Dates:
         if self._stated is None and cells.str.contains(_DAY_AND_MONTH).any():
             self._stated = self._order()
         shape = pl.first().str.replace_all(r"\d", "0")
-        sample = cells.to_frame().filter(pl.int_range(pl.len()).over(shape) < 20).to_series().head(1000)
+        sample = cells.to_frame().filter(pl.int_range(pl.len()).over(shape) < _FEW).to_series().head(1000)
         dates = (*_DATES, *_ORDERED.get(self._stated or "", ()))
         for pattern in self._patterns:
             sample = sample.filter(np.isnan(self._parse(sample, pattern)))

@@ -6,7 +6,7 @@ import json
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
@@ -21,7 +21,8 @@ from agentd.errors import BadInput, TooLarge, quote
 from agentd.ingest.tables.header import SAMPLE_LINES, find_header
 from agentd.ingest.tables.options import Faults
 
-BLOCK = 2**22  # characters read at a time
+BLOCK = 2**21  # characters read at a time
+WIDE = 200  # columns; from here on twice as many characters are, since each column of a chunk has a cost
 MAX_LINE = 2**22
 MAX_COLUMNS = 20_000
 PARQUET_CELLS = 2**19  # read at a time
@@ -32,7 +33,7 @@ _END = "\x1e"  # put after each line as one more cell: where it lands tells a sh
 
 
 class Chunk(NamedTuple):
-    cells: list[pl.Series]  # by column; text, but for Parquet
+    cells: list[pl.Series]  # by column; text, but for Parquet and for `number_types`
     lines: np.ndarray  # where each row starts; for Parquet, its number
     faults: Faults
     done: int  # bytes of the file read so far
@@ -44,6 +45,7 @@ class TableFile:
     def __init__(self, path: Path, expected: Iterable[str] = (), encoding: str | None = None) -> None:
         self.path = path
         self.separator = ""  # where the file has one
+        self.number_types: Mapping[int, type[pl.DataType]] = {}  # a chunk may have these columns as numbers already
         if path.exists() and not path.is_file():
             raise BadInput(f"{path} is not a file; a table is read more than once, so it cannot be a pipe or a folder")
         with self._explained():
@@ -103,7 +105,7 @@ class TableFile:
             cause = getattr(error, "strerror", None) or str(error).partition("\n")[0][:200]
             raise BadInput(f"{self.path} cannot be read: {cause}") from None
 
-    def _blocks(self, skip: int = 0) -> Iterator[tuple[str, int, int]]:
+    def _blocks(self, skip: int = 0, width: int = WIDE) -> Iterator[tuple[str, int, int]]:
         """Whole lines of text, the number of the first, and the bytes read."""
         with self._bytes() as (stream, file):
             try:
@@ -111,11 +113,11 @@ class TableFile:
             except LookupError:
                 raise BadInput(f"there is no encoding {quote(self._encoding)}") from None
             line = 1 + sum(1 for _ in islice(lines, skip))
-            while text := lines.read(BLOCK):
+            while text := lines.read(BLOCK if width < WIDE else 2 * BLOCK):
                 text += self._rest_of_row(lines, '"' in text and text.count('"') % 2 == 1)
                 text += "" if text.endswith("\n") else "\n"
                 yield text, line, file.tell()
-                line += text.count("\n")
+                line += _count(text, "\n")
 
     def _rest_of_row(self, lines: IO[str], quoted: bool) -> str:
         rest = ""
@@ -131,7 +133,10 @@ class TableFile:
 
     def _csv_chunks(self) -> Iterator[Chunk]:
         width, separator = len(self.names), self.separator
-        for text, line, done in self._blocks(self._header_line):
+        for text, line, done in self._blocks(self._header_line, width):
+            if (frame := _split_plain(text, separator, width, self.number_types)) is not None:
+                yield Chunk(frame.get_columns(), np.arange(line, line + len(frame)), Faults(len(frame)), done)
+                continue
             frame, lines = _split(text, separator, width)
             whole = frame[:, width].eq_missing(_END) | (
                 frame[:, width].is_null() & frame[:, width + 1].eq_missing(_END)
@@ -171,6 +176,20 @@ class TableFile:
                 yield Chunk(frame.get_columns(), rows, Faults(len(frame)), self.size * int(rows[-1]) // total)
 
 
+def _split_plain(text: str, separator: str, width: int, types: Mapping[int, type[pl.DataType]]) -> pl.DataFrame | None:
+    """In half the time of `_split`, if no row is blank, short, long or quoted, and the cells have the `types`."""
+    if '"' in text:
+        return None
+    schema = {str(column): types.get(column, pl.String) for column in range(width)}
+    try:
+        frame = pl.read_csv(f"{separator.join(schema)}\n{text}".encode(), separator=separator, schema=schema)
+    except ComputeError:  # as for a long row
+        return None
+    whole = _count(text, separator) == len(frame) * (width - 1)
+    filled = any(not frame[:, column].has_nulls() for column in types)
+    return frame if whole and (filled or _not_blank(frame).all()) else None
+
+
 def _split(text: str, separator: str, width: int) -> tuple[pl.DataFrame, np.ndarray]:
     """Rows of two cells more than `width`, and the line in `text` on which each starts."""
     schema = {str(column): pl.String for column in range(width + 2)}
@@ -187,15 +206,20 @@ def _split(text: str, separator: str, width: int) -> tuple[pl.DataFrame, np.ndar
         formed = _lines(text).str.contains(f"^{cell}(?:[{separator}]{cell})*$")
         frame = read(_lines(text).set(~formed, f"?{separator}" * (width + 2)).str.join("\n").item() + "\n")
     lines = np.arange(len(frame))
-    if len(frame) != text.count("\n"):
+    if len(frame) != _count(text, "\n"):
         inner = frame.select(pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))).to_series().to_numpy()
         lines[1:] += inner.cumsum()[:-1].astype(np.int64)
         frame = frame.select(pl.all().str.replace_all(f"{separator}{_END}\n", "\n", literal=True))
     return frame, lines
 
 
+def _count(text: str, character: str) -> int:
+    """Of an ASCII character, several times as fast as `str.count`."""
+    return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord(character)))
+
+
 def _not_blank(frame: pl.DataFrame) -> pl.Series:
-    filled = pl.all().str.contains(f"[^\\s{_END}]").fill_null(False)
+    filled = pl.all().cast(pl.String).str.contains(f"[^\\s{_END}]").fill_null(False)
     first = frame[:, :1].select(filled).to_series()
     return first if first.all() else frame.select(pl.any_horizontal(filled)).to_series()
 

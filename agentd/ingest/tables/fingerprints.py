@@ -45,10 +45,7 @@ class Fingerprint:
         numbers = iter(records["number"].T)
         content = np.zeros(len(records), np.uint64)
         for variable, states in zip(self._variables, records["state"].T, strict=True):
-            cells = name_hashes([*variable.states, ""], variable.name)[np.maximum(states, -1)]
-            if variable.measured:
-                number = next(numbers)
-                cells = np.where(np.isnan(number), cells, _mix(number.view(np.uint64) ^ name_hashes([variable.name])))
+            cells = _measured(variable, states, next(numbers).copy()) if variable.measured else _named(variable, states)
             content += 0 if states[0] == ABSENT else cells
         sums = _mix(hashes ^ content).cumsum() + self._sum
         for rows, total in zip(*(self._learned[key][: self._learned.size] for key in ("rows", "sum")), strict=True):
@@ -70,6 +67,16 @@ class Fingerprint:
 
 def name_hashes(names: list[str], owner: str = "") -> np.ndarray:
     return np.array([xxh3_64_intdigest(f"{owner}\0{name}".encode()) for name in names], np.uint64)
+
+
+def _named(variable: Variable, states: np.ndarray) -> np.ndarray:
+    return name_hashes([*variable.states, ""], variable.name).take(np.maximum(states, -1))
+
+
+def _measured(variable: Variable, states: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    hashes, words = _mix(numbers.view(np.uint64) ^ name_hashes([variable.name])), np.isnan(numbers).nonzero()[0]
+    hashes[words] = _named(variable, states[words])
+    return hashes
 
 
 def _mix(x: np.ndarray) -> np.ndarray:

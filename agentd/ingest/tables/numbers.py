@@ -1,5 +1,7 @@
 """Cells to numbers, with either decimal mark and with separators of thousands."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from agentd.errors import BadInput, quote
@@ -32,6 +34,10 @@ class Numbers:
             if column not in self._marks and not cells.dtype.is_numeric() and (mark := _mark_shown(as_text(cells))):
                 self._marks[column] = mark
         return {column: self._floats(cells, self._mark(column)) for column, cells in columns.items()}
+
+    def plain_types(self, columns: Iterable[int]) -> dict[int, type[pl.DataType]]:
+        """The types that the file's parser may give these columns, since `read` would make the same of them."""
+        return {at: pl.Float64 if (self._stated or self._marks.get(at)) == "point" else pl.Int64 for at in columns}
 
     def _mark(self, column: int) -> str | None:
         marks = list(self._marks.values())

@@ -10,6 +10,7 @@ from agentd.agent.observations import DEFAULT_ENTITY
 from agentd.agentfile.spec import Spec
 from agentd.errors import BadInput
 from agentd.ingest.payload import entity_name
+from agentd.ingest.tables.ahead import ahead
 from agentd.ingest.tables.columns import EMPTY, as_text, find_columns, named_column, time_cells, time_columns
 from agentd.ingest.tables.dates import Dates
 from agentd.ingest.tables.files import Chunk, TableFile
@@ -54,7 +55,7 @@ class Rows:
         self, variables: list[Variable], entities: dict[str, int], rejections: Rejections
     ) -> Iterator[tuple[np.ndarray, int]]:
         """The good rows of each chunk, and the bytes read. New entities are added to `entities`."""
-        for chunk in self.file.chunks():
+        for chunk in ahead(self.file.chunks()):
             records = np.zeros(len(chunk.lines), record_type(variables))
             if self.entity is not None and self.time:
                 number = partial(_entity, entities)
@@ -76,6 +77,7 @@ class Rows:
         records["state"], records["number"] = ABSENT, np.nan
         measured = {variable.name: at for at, variable in enumerate(v for v in variables if v.measured)}
         numbers = self._numbers.read({at: chunk.cells[at] for name, at in self.columns.items() if name in measured})
+        self.file.number_types = self._numbers.plain_types(numbers)
         for position, variable in enumerate(variables):
             if (column := self.columns.get(variable.name)) is None:
                 continue

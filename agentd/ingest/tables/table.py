@@ -9,6 +9,7 @@ import polars as pl
 from agentd.agent.observations import INDEPENDENT, Observations
 from agentd.agentfile.spec import Spec
 from agentd.errors import BadInput, TooLarge
+from agentd.ingest.tables.ahead import ahead
 from agentd.ingest.tables.columns import expected_names, time_cells
 from agentd.ingest.tables.files import TableFile
 from agentd.ingest.tables.fingerprints import Fingerprint, name_hashes
@@ -87,15 +88,19 @@ class Table:
         self._repeats, self.repeated = [], []
 
     def observations(self, progress: Progress = lambda *_: None) -> Iterator[Observations]:
-        names, step = np.array(list(self._entities), object), max(BATCH_CELLS // len(self._spec.model.nodes), 64)
         done = 0
+        for observations in ahead(self._observations()):
+            progress(done, self.rows)
+            yield observations
+            done += len(observations.time)
+
+    def _observations(self) -> Iterator[Observations]:
+        names, step = np.array(list(self._entities), object), max(BATCH_CELLS // len(self._spec.model.nodes), 64)
         for records in self._spool.merged():
             for repeat in self._repeats:
                 records = records[(records["row"] < repeat.start) | (records["row"] >= repeat.stop)]
             for start in range(0, len(records), step):
-                progress(done + start, self.rows)
                 yield self._observed(records[start : start + step], names)
-            done += len(records)
 
     def _observed(self, records: np.ndarray, names: np.ndarray) -> Observations:
         rows, state, untimed = len(records), records["state"], records["time"] == NO_TIME
