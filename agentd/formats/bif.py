@@ -6,31 +6,32 @@ from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
-from lark import Token
 
 from agentd.errors import quote, suggest
 from agentd.formats.export import row_texts
-from agentd.formats.grammar import STRING, Block, line_of, parse, without_comments, words
+from agentd.formats.grammar import STRING, Block, Grammar, Token, without_comments, words
 from agentd.formats.nodes import Document, Flaw, Node, Nodes, numbers
 from agentd.formats.notes import IDENTIFIER, find_notes, with_notes
 
-_GRAMMAR = r"""
-start: block*
-block: NETWORK PROPERTY* _END
-     | VARIABLE (TYPE | PROPERTY)* _END
-     | PROBABILITY (ROWS | TABLE | DEFAULT | PROPERTY)* _END
-
-NETWORK: /network\b(?:"[^"]*+"|[^{};"])*+\{\s*/
-VARIABLE: /variable\b\s*+(?:"[^"]*+"|[^{};"]++)\s*+\{\s*/
-PROBABILITY: /probability\s*+\((?:"[^"]*+"|[^{};"]++)*+\{\s*/
-TYPE: /type\s++discrete\s*+\[\s*+[0-9]{1,9}\s*+\]\s*+\{(?:"[^"]*+"|[^{}"]++)*+\}\s*+;?\s*/
-ROWS: /(?:\((?:[^;{}"]++|"[^"]*+")*+;\s*+)++/
-TABLE: /table\b[^;{}]*+;\s*/
-DEFAULT: /default\b[^;{}]*+;\s*/
-PROPERTY: /property\b(?:"[^"\n]*+"|[^;])*+;\s*/
-_END: /\}[\s;]*/
-"""
-_EXPECTED = 'a network, variable or probability block, whose statements end with ";"'
+_GRAMMAR = Grammar(
+    tokens={
+        "NETWORK": r'network\b(?:"[^"]*+"|[^{};"])*+\{',
+        "VARIABLE": r'variable\b\s*+(?:"[^"]*+"|[^{};"]++)\s*+\{',
+        "PROBABILITY": r'probability\s*+\((?:"[^"]*+"|[^{};"]++)*+\{',
+        "TYPE": r'type\s++discrete\s*+\[\s*+[0-9]{1,9}\s*+\]\s*+\{(?:"[^"]*+"|[^{}"]++)*+\}\s*+;?',
+        "ROWS": r'(?:\((?:[^;{}"]++|"[^"]*+")*+;\s*+)++',
+        "TABLE": r"table\b[^;{}]*+;",
+        "DEFAULT": r"default\b[^;{}]*+;",
+        "PROPERTY": r'property\b(?:"[^"\n]*+"|[^;])*+;',
+    },
+    inside={
+        "FILE": "NETWORK VARIABLE PROBABILITY",
+        "NETWORK": "PROPERTY END",
+        "VARIABLE": "TYPE PROPERTY END",
+        "PROBABILITY": "ROWS TABLE DEFAULT PROPERTY END",
+    },
+    expected='a network, variable or probability block, whose statements end with ";"',
+)
 _COMMENT = re.compile(rf'({STRING}?|property\b(?:"[^"\n]*+"|[^;\n])*+)|//.*|/\*[\s\S]*?(?:\*/|\Z)')
 _ROW = re.compile(r'\(((?:[^;"]++|"[^"]*+")*+);')
 
@@ -38,19 +39,19 @@ _ROW = re.compile(r'\(((?:[^;"]++|"[^"]*+")*+);')
 def read(text: str) -> Document:
     if "//" in text or "/*" in text:
         text = without_comments(text, _COMMENT)
-    blocks = parse(_GRAMMAR, text, _EXPECTED)
-    nodes = Nodes(_variable(block) for block in blocks if block.head.type == "VARIABLE")
+    blocks = _GRAMMAR.parse(text)
+    nodes = Nodes(_variable(block) for block in blocks if block.head.kind == "VARIABLE")
     name = ""
     for block in blocks:
-        if block.head.type == "PROBABILITY":
+        if block.head.kind == "PROBABILITY":
             _probability(block, nodes)
-        elif block.head.type == "NETWORK":
+        elif block.head.kind == "NETWORK":
             name = _title(block)
     return Document(name, list(nodes.values()))
 
 
 def _title(block: Block) -> str:
-    return block.head.rstrip()[len(block.head.type) : -1].strip().strip('"')
+    return block.head[len(block.head.kind) : -1].strip().strip('"')
 
 
 def _names(text: str, count: int) -> list[str]:
@@ -63,17 +64,17 @@ def _names(text: str, count: int) -> list[str]:
 
 def _variable(block: Block) -> Node:
     name = _title(block)
-    types = [item for item in block.body if item.type == "TYPE"]
+    types = [item for item in block.body if item.kind == "TYPE"]
     if len(types) != 1:
         raise Flaw(block.line, f"{name} needs one statement like `type discrete [ 2 ] {{ no, yes }};`")
     head, _, listed = types[0].partition("{")
     count = int(head[head.index("[") + 1 : head.index("]")])
     states = _names(listed.rpartition("}")[0], count)
     if len(states) != count:
-        raise Flaw(line_of(types[0]), f"{name} declares {count} states, and lists another number of them")
+        raise Flaw(types[0].line, f"{name} declares {count} states, and lists another number of them")
     node = Node(name, block.line, states=tuple(states))
     if len(block.body) > 1:
-        node.notes = find_notes(item for item in block.body if item.type == "PROPERTY")
+        node.notes = find_notes(item for item in block.body if item.kind == "PROPERTY")
     return node
 
 
@@ -87,11 +88,11 @@ def _probability(block: Block, nodes: Nodes) -> None:
     stated: dict[int, list[str]] = {}
     rest = None
     for item in block.body:
-        if item.type == "ROWS":
+        if item.kind == "ROWS":
             _rows(item, node, nodes, stated)
-        elif item.type != "PROPERTY":
+        elif item.kind != "PROPERTY":
             if rest is not None:
-                raise Flaw(line_of(item), f"{node.name} has more than one `table` or `default`")
+                raise Flaw(item.line, f"{node.name} has more than one `table` or `default`")
             rest = _whole_table(item, node, *size)
     node.values = _table(node, nodes, stated, rest, size)
 
@@ -104,10 +105,10 @@ def _family(text: str, nodes: Nodes) -> list[str]:
 
 def _whole_table(item: Token, node: Node, rows: int, states: int) -> np.ndarray:
     """`default` is one row for all. In `table` the variable's own state varies slowest."""
-    values = numbers(words(item.rstrip()[len(item.type) : -1]), line_of(item))
-    needed = states * rows if item.type == "TABLE" else states
+    values = numbers(words(item[len(item.kind) : -1]), item.line)
+    needed = states * rows if item.kind == "TABLE" else states
     if len(values) != needed:
-        raise Flaw(line_of(item), f"the table of {node.name} has {len(values)} numbers; it needs {needed}")
+        raise Flaw(item.line, f"the table of {node.name} has {len(values)} numbers; it needs {needed}")
     return values.reshape(states, -1).T
 
 
@@ -131,7 +132,7 @@ def _rows(run: Token, node: Node, nodes: Nodes, stated: dict[int, list[str]]) ->
 
 
 def _row_line(run: Token, number: int) -> int:
-    return line_of(run) + run.count("\n", 0, list(_ROW.finditer(run))[number].start())
+    return run.line + run.count("\n", 0, list(_ROW.finditer(run))[number].start())
 
 
 def _bad_key(node: Node, parents: list[Node], given: list[str]) -> str:

@@ -7,19 +7,15 @@ from itertools import pairwise
 import numpy as np
 
 from agentd.errors import quote
-from agentd.formats.grammar import STRING, VALUE, Block, parse, without_comments, words
+from agentd.formats.grammar import STRING, VALUE, Block, Grammar, without_comments, words
 from agentd.formats.nodes import Document, Flaw, Kind, Node, Nodes, certain, numbers
 from agentd.model.variable import MAX_STATES
 
-_GRAMMAR = rf"""
-start: block*
-block: HEAD (ATTRIBUTES | block)* _END
-
-HEAD: /\w{VALUE}\{{\s*/
-ATTRIBUTES.2: /(?:\w++\s*+=(?:[^=;{{}}"]++|{STRING})*+;[\s;]*+)++/
-_END: /\}}[\s;]*/
-"""
-_EXPECTED = 'a block like "node Name {", or a statement like "name = value;"'
+_GRAMMAR = Grammar(
+    tokens={"HEAD": rf"\w{VALUE}\{{", "ATTRIBUTES": rf'(?:\w++\s*+=(?:[^=;{{}}"]++|{STRING})*+;[\s;]*+)++'},
+    inside={"FILE": "HEAD", "HEAD": "ATTRIBUTES HEAD END"},
+    expected='a block like "node Name {", or a statement like "name = value;"',
+)
 _COMMENT = re.compile(rf"({STRING}?)|//.*|/\*[\s\S]*?(?:\*/|\Z)")
 _KINDS: dict[str, Kind] = {"NATURE": "chance", "DECISION": "decision", "UTILITY": "utility"}
 _UNSTATED = ("*", "@imposs", "@undef")
@@ -28,9 +24,7 @@ Attributes = dict[str, str]
 
 
 def read(text: str) -> Document:
-    networks = [
-        block for block in parse(_GRAMMAR, without_comments(text, _COMMENT), _EXPECTED) if block.title[0] == "bnet"
-    ]
+    networks = [block for block in _GRAMMAR.parse(without_comments(text, _COMMENT)) if block.title[0] == "bnet"]
     if len(networks) != 1:
         raise Flaw(1, f'the file must hold one "bnet" block, and has {len(networks)}')
     blocks = networks[0].blocks()

@@ -1,13 +1,10 @@
-"""Parsing the text formats with Lark.
+"""The text formats are all blocks in braces, which hold statements and further blocks.
 
-A token costs microseconds, so the grammars make one of a whole run of statements or table rows.
+A token costs a microsecond, so the grammars make one of a whole run of statements or table rows.
 """
 
 import re
-from functools import cache
 from typing import NamedTuple
-
-from lark import Lark, Token, Transformer, UnexpectedInput
 
 from agentd.errors import quote
 from agentd.formats.nodes import Flaw
@@ -20,20 +17,26 @@ _ESCAPE = re.compile(r"\\(\n\s*|.)")
 _SEPARATORS = str.maketrans("(),", "   ")
 
 
-class Block(NamedTuple):
-    """What the rule `block` of each grammar matches: a head, then statements and blocks."""
+class Token(str):
+    """Text that the pattern named `kind` has matched."""
 
+    __slots__ = ("kind", "line")
+    kind: str
+    line: int
+
+
+class Block(NamedTuple):
     head: Token
     body: list  # of Token and Block
 
     @property
     def line(self) -> int:
-        return line_of(self.head)
+        return self.head.line
 
     @property
     def title(self) -> list[str]:
         """The words before the brace."""
-        return words(self.head.rstrip()[:-1].replace("|", " | "))
+        return words(self.head[:-1].replace("|", " | "))
 
     def attributes(self) -> dict[str, str]:
         """The values of the statements `name = value;`."""
@@ -43,38 +46,50 @@ class Block(NamedTuple):
         return [item for item in self.body if isinstance(item, Block)]
 
 
-class _Blocks(Transformer):
-    def start(self, blocks: list[Block]) -> list[Block]:
+class Grammar:
+    """`inside` has the kinds of token that may stand in the FILE, and in the block that each kind of head opens.
+
+    They are tried in that order. `expected` says in words what the format is made of.
+    """
+
+    def __init__(self, tokens: dict[str, str], inside: dict[str, str], expected: str) -> None:
+        tokens, self._expected = tokens | {"END": r"\}[\s;]*"}, expected
+        self._patterns = {
+            head: re.compile(r"\s*+(?:" + "|".join(f"(?P<{kind}>{tokens[kind]})" for kind in kinds.split()) + ")")
+            for head, kinds in inside.items()
+        }
+
+    def parse(self, text: str) -> list[Block]:
+        """The top-level blocks."""
+        pattern, blocks = self._patterns["FILE"], list[Block]()
+        body: list = blocks
+        outer: list[tuple[re.Pattern[str], list]] = []
+        at, line, counted = 0, 1, 0
+        while match := pattern.match(text, at):
+            kind, at = match.lastgroup or "", match.end()
+            if kind == "END":
+                pattern, body = outer.pop()
+                continue
+            line += text.count("\n", counted, counted := match.start(kind))
+            token = Token(match[kind])
+            token.kind, token.line = kind, line
+            if kind in self._patterns:
+                outer.append((pattern, body))
+                body.append(block := Block(token, []))
+                pattern, body = self._patterns[kind], block.body
+            else:
+                body.append(token)
+        if rest := text[at:].lstrip():
+            found, line = rest[:100].partition("\n")[0].strip(), text.count("\n", 0, -len(rest)) + 1
+            raise Flaw(line, f"cannot read {quote(found)}; expected {self._expected}")
+        if outer:
+            raise Flaw(text.rstrip().count("\n") + 1, 'the file ends inside a block; a "}" is missing')
         return blocks
-
-    def block(self, items: list) -> Block:
-        return Block(items[0], items[1:])
-
-
-@cache
-def _parser(grammar: str) -> Lark:
-    return Lark(grammar + r"%ignore /\s+/", parser="lalr", transformer=_Blocks())
-
-
-def parse(grammar: str, text: str, expected: str) -> list[Block]:
-    """The top-level blocks. `expected` says in words what the format is made of."""
-    try:
-        return _parser(grammar).parse(text)  # type: ignore[return-value]
-    except UnexpectedInput as error:
-        if getattr(error, "token", None) is not None and error.token.type == "$END":  # type: ignore[attr-defined]
-            raise Flaw(text.rstrip().count("\n") + 1, 'the file ends inside a block; a "}" is missing') from None
-        start = error.pos_in_stream or 0
-        found = text[start : start + 100].partition("\n")[0].strip()
-        raise Flaw(error.line, f"cannot read {quote(found)}; expected {expected}") from None
 
 
 def without_comments(text: str, pattern: re.Pattern[str]) -> str:
     """Drops the matches of the pattern but for its first group, which guards strings. Lines keep their numbers."""
     return pattern.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), text)
-
-
-def line_of(token: Token) -> int:
-    return token.line or 1
 
 
 def words(text: str) -> list[str]:

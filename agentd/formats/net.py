@@ -9,21 +9,19 @@ import numpy as np
 from agentd.errors import quote
 from agentd.formats.continuous import read_normals
 from agentd.formats.export import row_texts
-from agentd.formats.grammar import STRING, VALUE, Block, parse, without_comments, words
+from agentd.formats.grammar import STRING, VALUE, Block, Grammar, without_comments, words
 from agentd.formats.nodes import Document, Flaw, Kind, Node, Nodes, numbers
 from agentd.formats.notes import COUNTS, IDENTIFIER, with_notes
 
-_GRAMMAR = rf"""
-start: block*
-block: HEAD ATTRIBUTES? _END
-     | CLASS (ATTRIBUTES | block)* _END
-
-CLASS.2: /class\s++\w++\s*+\{{\s*/
-HEAD: /\w[^{{}}"]*+\{{\s*/
-ATTRIBUTES.3: /(?:[^\s={{}}();"]++\s*+={VALUE};[\s;]*+)++/
-_END: /\}}[\s;]*/
-"""
-_EXPECTED = 'a net, node or potential block, made of statements like "name = value;"'
+_GRAMMAR = Grammar(
+    tokens={
+        "CLASS": r"class\s++\w++\s*+\{",
+        "HEAD": r'\w[^{}"]*+\{',
+        "ATTRIBUTES": rf'(?:[^\s={{}}();"]++\s*+={VALUE};[\s;]*+)++',
+    },
+    inside={"FILE": "CLASS HEAD", "CLASS": "ATTRIBUTES CLASS HEAD END", "HEAD": "ATTRIBUTES END"},
+    expected='a net, node or potential block, made of statements like "name = value;"',
+)
 _COMMENT = re.compile(rf"({STRING}?)|%.*|//.*")
 _NO_KEYWORD = r"(?!(net|node|potential|decision|utility|discrete|continuous|class|instance|function|data|experience)$)"
 _KINDS: dict[str, Kind] = {
@@ -39,9 +37,9 @@ _KINDS: dict[str, Kind] = {
 def read(text: str) -> Document:
     if "%" in text or "//" in text:
         text = without_comments(text, _COMMENT)
-    blocks = parse(_GRAMMAR, text, _EXPECTED)
+    blocks = _GRAMMAR.parse(text)
     name = ""
-    if len(blocks) == 1 and blocks[0].head.type == "CLASS":
+    if len(blocks) == 1 and blocks[0].head.kind == "CLASS":
         name, blocks = blocks[0].title[1], blocks[0].blocks()
     nodes, potentials = Nodes(), []
     for block in blocks:
