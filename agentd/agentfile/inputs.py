@@ -6,18 +6,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import jmespath
 import numpy as np
-from jmespath.exceptions import JMESPathError
-from jmespath.functions import Functions
 
-from agentd.agentfile.section import Lifetime, Mistake, Name, Section, seconds, text
-from agentd.errors import BadInput, quote, suggest
+from agentd.agentfile.expressions import checked_expression
+from agentd.agentfile.section import Lifetime, Mistake, Name, Section, seconds
+from agentd.agentfile.topics import ENTITY, checked_filter, checked_sparkplug_filter, topic_level
+from agentd.errors import BadInput, quote
 from agentd.model.model import Model
 from agentd.model.variable import NONE, Variable
-
-ENTITY = "{entity}"
-MAX_EXPRESSION = 1000  # characters of JMESPath
 
 _OF_MESSAGES = ("topic", "entity", "entity_from", "value", "time", "id", "map", "availability", "format")
 _OF_READINGS = ("default", "age_of", "clock", "trained_prior", "teaches")
@@ -149,15 +145,17 @@ def _with_shared_keys(section: InputSection, entries: list[InputSection]) -> Inp
 def _input(section: InputSection, position: int, model: Model, expires: float) -> Input:
     variable = model.nodes[position]
     checks: dict[str, Callable[[Any], Any]] = {
-        "topic": lambda topic: _sparkplug_filter(topic) if section.format == "sparkplug" else _filter(topic),
+        "topic": lambda topic: (
+            checked_sparkplug_filter(topic) if section.format == "sparkplug" else checked_filter(topic)
+        ),
         "availability": lambda topics: tuple(
             _availability(topic, section) for topic in ([topics] if isinstance(topics, str) else topics)
         ),
         "entity": lambda name: name if name == "*" else topic_level(name, "an entity's name"),
-        "value": str if section.format else _expression,
-        "entity_from": _expression,
-        "time": _expression,
-        "id": _expression,
+        "value": str if section.format else checked_expression,
+        "entity_from": checked_expression,
+        "time": checked_expression,
+        "id": checked_expression,
         "map": dict if section.age_of is not None else lambda mapping: _map(mapping, variable),
         "default": variable.known_state,
         "otherwise": variable.known_state,
@@ -187,77 +185,12 @@ def _input(section: InputSection, position: int, model: Model, expires: float) -
     return Input(position, **keys)
 
 
-def topic_level(name: object, what: str) -> str:
-    """An entity's name or a request's id, which has to fit in one level of a topic."""
-    level = None if isinstance(name, bool) else text(name)
-    if not isinstance(level, str):
-        raise BadInput(f"{what} is {quote(name)}, which is neither text nor a number")
-    if not 0 < len(level) <= 256:
-        raise BadInput(f"{what} has {len(level)} characters; it needs 1 to 256")
-    if "/" in level or "+" in level or "#" in level or not (level.isprintable() or all(map(_fits_topic, level))):
-        raise BadInput(f"{what} is {quote(ascii(level)[1:-1])}; it cannot have /, +, # or a control character")
-    return level
-
-
-def _fits_topic(character: str) -> bool:
-    """Brokers drop a client whose topic has a control character, a surrogate or a non-character."""
-    code = ord(character)
-    return (
-        not (code < 0x20 or 0x7F <= code <= 0x9F or 0xD800 <= code <= 0xDFFF or 0xFDD0 <= code <= 0xFDEF)
-        and code & 0xFFFE != 0xFFFE
-    )
-
-
-def _filter(topic: str) -> str:
-    levels = topic.split("/")
-    if not 0 < len(topic) <= 4096 or not all(map(_fits_topic, topic)):
-        raise BadInput("a topic needs 1 to 4096 characters, none of them a control character")
-    if topic.startswith("$share/"):
-        raise BadInput("a shared subscription would split an entity's messages; write the topic without $share")
-    if topic.count(ENTITY) > 1:
-        raise BadInput(f"{quote(topic)} has {ENTITY} twice; write + for one of them")
-    for level in levels:
-        if level not in ("+", "#", ENTITY) and any(sign in level for sign in "+#{}"):
-            raise BadInput(
-                f"{quote(level)} cannot be a level of a topic; +, # and {ENTITY} stand alone between slashes"
-            )
-    if "#" in levels[:-1]:
-        raise BadInput(f"# can only end a topic; write + in {quote(topic)} for one level")
-    return topic
-
-
-def _sparkplug_filter(topic: str) -> str:
-    levels = _filter(topic).split("/")
-    if levels[0] != "spBv1.0" or len(levels) > 5 or (len(levels) < 4 and levels[-1] != "#") or ENTITY in levels[2:3]:
-        raise BadInput(f"{quote(topic)} is not a Sparkplug B topic; write spBv1.0/GROUP/+/NODE, then /DEVICE if any")
-    return topic
-
-
 def _availability(topic: str, section: InputSection) -> str:
-    if ENTITY in _filter(topic) and not (section.entity_from or section.entity or ENTITY in (section.topic or "")):
+    if ENTITY in checked_filter(topic) and not (
+        section.entity_from or section.entity or ENTITY in (section.topic or "")
+    ):
         raise BadInput(f"the input's topic names no entity, so its availability cannot; write the name for {ENTITY}")
     return topic.replace(ENTITY, section.entity) if section.entity not in (None, "*") else topic
-
-
-def _expression(source: str) -> str:
-    if len(source) > MAX_EXPRESSION:
-        raise BadInput(f"the expression has {len(source)} characters; the limit is {MAX_EXPRESSION}")
-    try:
-        _check_functions(jmespath.compile(source).parsed)
-    except (JMESPathError, RecursionError):
-        hint = """put a key with a space, -, : or a leading digit in double quotes, as in '"SHT3X-0x44".Humidity'"""
-        raise BadInput(f"{quote(source)} is not JMESPath; {hint}") from None
-    return source
-
-
-def _check_functions(node: Any) -> None:
-    if isinstance(node, dict):
-        if node["type"] == "function_expression" and node["value"] not in Functions.FUNCTION_TABLE:
-            raise BadInput(
-                f"JMESPath has no function {node['value']}{suggest(node['value'], Functions.FUNCTION_TABLE)}"
-            )
-        for child in node["children"]:
-            _check_functions(child)
 
 
 def _map(mapping: dict[str, str | None], variable: Variable) -> dict[str, str | None]:
@@ -301,7 +234,7 @@ def posterior(value: object, variable: Variable) -> np.ndarray:
 def _since(since: str, section: InputSection) -> float | str:
     if since[:1].isdigit() or since[:1] == "." or section.format:
         return seconds(since)
-    return _expression(since)
+    return checked_expression(since)
 
 
 def _taught(name: str, variable: Variable, model: Model) -> int:
