@@ -1,17 +1,11 @@
-# A robot at a kerb listens, looks or goes, and goes sooner when it is in a hurry.
-#
-#   agentd decide config/crossing.yaml --given hurry=no      # listens first
-#   agentd decide config/crossing.yaml --given hurry=yes     # goes at once
-#
-# With `agentd run`, the robot reports each kerb on agentd/crossing/observe/<robot>, answers there the requests that
-# come on robot/<robot>/listen and robot/<robot>/look, and crosses only before the `valid_until` of a `cross`.
+# A robot at a kerb listens, looks or goes, and goes sooner when it is in a hurry. See docs/robot.md.
 name: crossing
-mqtt: {url: "mqtt://localhost:1883", session: clean, keepalive: 2s}
+mqtt: {session: clean, keepalive: 2s}
 step: message
 expires: 30s
 
 variables:
-  hurry: {states: [no, yes], table: [0.8, 0.2], strength: fixed}
+  hurry: {states: [no, yes, away], table: [0.79, 0.2, 0.01], strength: fixed} # away: it is not at a kerb
   car: {states: [none, coming], table: [0.97, 0.03], strength: 100}
   sound:
     parents: [car]
@@ -28,15 +22,15 @@ beliefs: [car]
 
 decisions:
   kerb:
-    given: [car]
+    given: [hurry, car]
     utility:
       stay: {"*": 0}
-      cross: {none: 1, coming: -20}
+      cross: {away: -20, "*": {none: 1, coming: -20}}
     fallback: stay
     requires: [hurry] # the robot's own report: without it, it may not be at a kerb at all
     valid_for: 1s
     deadline: 4s
-    delay_cost: {hurry: {no: 0.05, yes: 1}}
+    delay_cost: {hurry: {yes: 1, "*": 0.05}}
     probes:
       sound: {cost: 0.005, latency: 500ms, fresh: 4s, request: "robot/{entity}/listen"}
       sight: {cost: 0.02, latency: 1.5s, fresh: 3s, request: "robot/{entity}/look"}

@@ -1,20 +1,20 @@
-# A fleet of pumps: is a bearing worn, and should the pump run on or be serviced?
-#
-# Each pump reports {"vibration": 3.1, "temperature": 58} on pumps/<pump>/telemetry. A report that follows an
-# inspection also has "inspected": "sound" or "worn". Where it is worth its cost, the agent asks for an oil sample on
-# pumps/<pump>/sample, and the laboratory answers clean or metal on pumps/<pump>/oil. `agentd demo` runs this file.
+# A fleet of pumps: is a bearing worn, and should the pump run on or be serviced? See docs/pumps.md.
 name: pumps
-mqtt: {url: "mqtt://localhost:1883"}
-step: message
+step: 1h
+learning:
+  label_window: 30d # a work order can reach this far back
+  strength: 30 # the cases that a guessed row is worth
 
 variables:
-  bearing: {states: [sound, worn], table: [0.8, 0.2], strength: 4}
-  vibration: # mm/s. A rough guess, worth four inspections a row, that the data will correct
+  bearing: {states: [sound, worn], table: [0.9, 0.1]}
+  vibration: # mm/s. This table and the next are rough guesses, which work orders will correct
     parents: [bearing]
     bins: [2.8, 4.5]
-    table: {sound: [0.6, 0.3, 0.1], worn: [0.1, 0.3, 0.6]}
-    strength: 4
-  temperature: {parents: [bearing], bins: [60, 70]} # °C. No guess: it is learned from nothing
+    table: {sound: [0.7, 0.25, 0.05], worn: [0.05, 0.25, 0.7]}
+  temperature: # °C
+    parents: [bearing]
+    bins: [60, 70]
+    table: {sound: [0.6, 0.3, 0.1], worn: [0.15, 0.35, 0.5]}
   oil:
     parents: [bearing]
     states: [clean, metal]
@@ -22,10 +22,18 @@ variables:
     strength: 200
 
 inputs:
-  vibration: {topic: "pumps/{entity}/telemetry", value: vibration, expires: 10m}
-  temperature: {topic: "pumps/{entity}/telemetry", value: temperature, expires: 10m}
-  bearing: {topic: "pumps/{entity}/telemetry", value: inspected, label: true}
+  vibration: {topic: "pumps/{entity}/telemetry", value: vibration, time: time, expires: 10m}
+  temperature: {topic: "pumps/{entity}/telemetry", value: temperature, time: time, expires: 10m}
   oil: {topic: "pumps/{entity}/oil"}
+  bearing:
+    topic: maintenance/orders
+    entity_from: pump
+    value: bearing
+    label: true
+    since: since
+    time: repaired
+    id: order
+    otherwise: sound # nobody writes a work order for a healthy pump
 
 beliefs: [bearing]
 
@@ -35,7 +43,7 @@ decisions:
     utility:
       run: {sound: 0, worn: -10}
       service: {sound: -4, worn: -2}
-    fallback: service
-    deadline: 2s
+    fallback: run
+    deadline: 1d
     probes:
-      oil: {cost: 0.5, latency: 500ms, fresh: 1s, request: "pumps/{entity}/sample"}
+      oil: {cost: 0.5, latency: 4h, fresh: 2d, request: "pumps/{entity}/sample"}

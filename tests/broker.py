@@ -18,21 +18,21 @@ from pathlib import Path
 import msgpack
 import paho.mqtt.client as paho
 import pytest
+from aiohttp.test_utils import unused_port as free_port
 
 from tests.needs import program
 
 PATIENCE = 120  # seconds; a first run compiles kernels
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 def listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def fetch(address):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address, timeout=PATIENCE) as response:
+        return response.read()
 
 
 def wait_until(condition, what="the condition", timeout=PATIENCE):
@@ -185,10 +185,8 @@ class Daemon:
 
     def get(self, path):
         """The status and the text; status 0 if nothing listens."""
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            with direct.open(f"http://{self.http}{path}", timeout=PATIENCE) as response:
-                return response.status, response.read().decode()
+            return 200, fetch(f"http://{self.http}{path}").decode()
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()
         except OSError:

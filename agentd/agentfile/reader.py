@@ -64,6 +64,8 @@ def _spec(path: Path, section: AgentSection, strength: float | None) -> Spec:
     check_inputs(inputs, model)
     if section.cluster and (model.gaussians or model.per_entity):
         raise Mistake("workers cannot merge gaussian, bins: auto or per_entity variables; use one daemon", "cluster")
+    if section.home_assistant and section.mqtt.format != "json":
+        raise Mistake("Home Assistant reads JSON only; remove mqtt.format, or home_assistant", "home_assistant")
     return Spec(
         path=path,
         name=name,

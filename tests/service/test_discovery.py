@@ -1,6 +1,9 @@
 import re
 
+import pytest
+
 from agentd.agentfile.reader import read_agent
+from agentd.errors import BadInput
 from agentd.service.discovery import announcements
 from benchmarks.home_assistant import AWKWARD
 from tests.needs import ROOT
@@ -25,3 +28,8 @@ def test_awkward_names_give_valid_distinct_topics_and_stay_text_in_templates(tmp
     for topic, keys in messages:
         assert re.fullmatch(r"homeassistant/\w+/[\w-]+/[\w-]+/config", topic, re.ASCII)
         assert "6 * 7" not in keys["value_template"] and "{% raw" not in keys["value_template"]
+
+
+def test_beliefs_that_home_assistant_could_not_read_are_refused():
+    with pytest.raises(BadInput, match="Home Assistant reads JSON only"):
+        read_agent(ROOT / "config" / "rooms.yaml", environ={"AGENTD_MQTT__FORMAT": "msgpack"})

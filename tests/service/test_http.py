@@ -188,7 +188,7 @@ async def test_impossible_readings_are_marked(serve):
     assert view["graph"].count("state sure") == 2
 
 
-@pytest.mark.parametrize("name", ["crossing", "occupancy", "occupancy-temporal", "pumps"])
+@pytest.mark.parametrize("name", ["crossing", "occupancy", "occupancy-temporal", "pumps", "rooms"])
 async def test_every_variable_of_the_example_agents_can_be_looked_at(serve, name):
     site = await serve((ROOT / "config" / f"{name}.yaml").read_text().replace(f"name: {name}", "name: room"))
     *_, soft, hard = site.spec.model.variables.values()

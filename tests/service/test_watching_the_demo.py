@@ -5,21 +5,16 @@ import re
 import subprocess
 import sys
 import urllib.parse
-import urllib.request
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.broker import PATIENCE, Client, free_port, listening, wait_until
+from tests.broker import PATIENCE, Client, fetch, wait_until
 from tests.needs import ROOT, program
+from tests.prometheus import prometheus
 
 CALM, ROUGH = {"vibration": 1.0, "temperature": 50}, {"vibration": 9.0, "temperature": 90}
 expect.set_options(timeout=1000 * PATIENCE)
-
-
-def fetch(address):
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address, timeout=PATIENCE) as response:
-        return response.read()
 
 
 @pytest.fixture(scope="module")
@@ -117,6 +112,12 @@ def test_an_unknown_entity_is_said_to_be_so(demo, page):
     expect(page.locator("#heading")).to_contain_text('there is no entity "pmup-1"')
 
 
+def test_an_agent_that_has_heard_nothing_says_where_it_listens(browser, daemon):
+    with browser.new_page() as page:
+        page.goto(f"http://{daemon(ROOT / 'config' / 'rooms.yaml').http}/")
+        expect(page.locator("#heading")).to_contain_text("zigbee2mqtt/{entity}/door")
+
+
 def test_a_slow_first_view_says_that_it_is_coming(demo, page):
     page.route("**/api/entity?*", lambda route: None)
     page.goto(f"{demo[0]}#entity=pump-1")
@@ -154,31 +155,17 @@ def test_promtool_accepts_the_metrics(demo, device):
 
 
 def test_every_query_of_the_dashboard_returns_data_and_alerts_name_real_metrics(demo, tmp_path):
-    target, port = urllib.parse.urlsplit(demo[0]).netloc, free_port()
+    target = urllib.parse.urlsplit(demo[0]).netloc
     job = {"job_name": "agentd", "scrape_interval": "500ms", "static_configs": [{"targets": [target]}]}
-    (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
     dashboard = json.loads((ROOT / "deploy/grafana/dashboards/agentd.json").read_text())
     queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
     queries += re.findall(r"\bagentd_\w+", (ROOT / "deploy/prometheus/rules.yml").read_text())
 
-    def has_data(query):
-        for name, value in {"$instance": target, "$entity": ".*", "$state": ".*", "$__rate_interval": "1m"}.items():
-            query = query.replace(name, value)
-        answer = json.loads(fetch(f"http://127.0.0.1:{port}/api/v1/query?query={urllib.parse.quote(query)}"))
-        return any(series["value"][1] != "NaN" for series in answer["data"]["result"])
-
-    options = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address=127.0.0.1:{port}"]
-    log = tmp_path / "log"
-    with (
-        log.open("w") as file,
-        subprocess.Popen([program("prometheus"), *options], cwd=tmp_path, stderr=file) as server,
-    ):
-        try:
-            wait_until(lambda: "ready to receive" in log.read_text() and listening(port), "Prometheus")
-            for query in queries:
-                wait_until(lambda query=query: has_data(query), query, 60)
-        finally:
-            server.terminate()
+    for name, value in {"$instance": target, "$entity": ".*", "$state": ".*", "$__rate_interval": "1m"}.items():
+        queries = [query.replace(name, value) for query in queries]
+    with prometheus(tmp_path, json.dumps({"scrape_configs": [job]})) as ask:
+        for query in queries:
+            wait_until(lambda query=query: any(series["value"][1] != "NaN" for series in ask(query)), query, 60)
 
 
 def test_the_alert_rules_pass_their_cases():

@@ -2,11 +2,11 @@
 
 import asyncio
 import signal
-import socket
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from aiohttp.test_utils import unused_port
 from rich.console import Console
 from rich.live import Live
 
@@ -24,8 +24,8 @@ def run(name: str, seconds: float | None, port: int) -> None:
     """`seconds` count from when the daemon is ready."""
     configure("warning")
     with TemporaryDirectory(prefix="agentd-demo-") as folder:
-        settings = {
-            "AGENTD_MQTT__URL": f"embedded://127.0.0.1:{_free_port()}",
+        settings = WORLDS[name].overrides | {
+            "AGENTD_MQTT__URL": f"embedded://127.0.0.1:{unused_port()}",
             "AGENTD_HTTP__LISTEN": f"127.0.0.1:{port}",
             "AGENTD_STATE": str(Path(folder) / "state.db"),
         }
@@ -62,8 +62,3 @@ async def _show(board: Board, console: Console) -> None:
                 live.refresh()
             else:
                 console.print(board)
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]

@@ -15,6 +15,7 @@ class World:
     entities: ClassVar[tuple[str, ...]]
     requests: ClassVar[str]  # the filter on which probes are asked for
     story: ClassVar[str]
+    overrides: ClassVar[dict[str, str]] = {}  # of the example's agent file, as from the environment
 
     def __init__(self, connection: Connection) -> None:
         self.truth: dict[str, str] = {}
@@ -52,6 +53,15 @@ class Pumps(World):
         "Pumps report noisy vibration and temperature, and some are inspected. Error bars narrow as the agent "
         "learns. It asks for a costly oil sample only where the answer could change what to do."
     )
+    # Hours become seconds, and inspections on the spot stand in for the work orders of a month.
+    overrides: ClassVar = {
+        "AGENTD_STEP": "message",
+        "AGENTD_LEARNING__STRENGTH": "5",
+        "AGENTD_INPUTS__BEARING": '{topic: "pumps/{entity}/telemetry", value: inspected, label: true}',
+        "AGENTD_DECISIONS__UPKEEP__DEADLINE": "2s",
+        "AGENTD_DECISIONS__UPKEEP__PROBES__OIL__LATENCY": "500ms",
+        "AGENTD_DECISIONS__UPKEEP__PROBES__OIL__FRESH": "1s",
+    }
 
     async def _live(self, entity: str) -> None:
         worn = self._happens(0.3)
@@ -90,9 +100,9 @@ class Crossing(World):
     async def _live(self, entity: str) -> None:
         while True:
             self.truth[entity] = "coming" if self._happens(0.03) else "none"
-            await self._observe(entity, hurry=entity == "hurrying", sound=None, sight=None)
+            await self._observe(entity, hurry="yes" if entity == "hurrying" else "no", sound=None, sight=None)
             await asyncio.sleep(2.5)
-            await self._observe(entity, hurry=None, sound=None, sight=None)  # it has left the kerb
+            await self._observe(entity, hurry="away")
             await asyncio.sleep(0.5)
 
     async def _answer(self, entity: str, probe: str) -> None:

@@ -1,0 +1,66 @@
+# Is anyone in the room, and should it be heated? Zigbee2MQTT in, Home Assistant out. See docs/rooms.md.
+name: rooms
+home_assistant: true
+step: 1m
+
+variables:
+  door: {states: [closed, open], table: [0.8, 0.2]}
+  occupied:
+    states: [no, yes]
+    parents: [door]
+    previous: [occupied]
+    table: # from one minute to the next. Hardly anyone comes or goes through a closed door
+      closed: {no: [0.998, 0.002], yes: [0.002, 0.998]}
+      open: {no: [0.95, 0.05], yes: [0.2, 0.8]}
+    strength: 500
+  # Each sensor has its own `previous`, so that a reading which merely lasts is not counted anew in every minute.
+  motion:
+    parents: [occupied]
+    previous: [motion]
+    states: [off, on]
+    table: # people who sit still are missed in most minutes
+      no: {off: [0.999, 0.001], on: [0.7, 0.3]}
+      yes: {off: [0.75, 0.25], on: [0.3, 0.7]}
+    strength: 50
+  light:
+    parents: [occupied]
+    previous: [light]
+    bins: [30] # lux
+    states: [dark, lit]
+    table:
+      no: {dark: [0.998, 0.002], lit: [0.01, 0.99]}
+      yes: {dark: [0.97, 0.03], lit: [0.005, 0.995]}
+    strength: 500
+
+inputs:
+  motion:
+    topic: "zigbee2mqtt/{entity}/motion"
+    value: occupancy
+    time: last_seen
+    over_step: max
+    availability: &motion ["zigbee2mqtt/{entity}/motion/availability", zigbee2mqtt/bridge/state]
+  light: {topic: "zigbee2mqtt/{entity}/motion", value: illuminance, time: last_seen, availability: *motion}
+  door:
+    topic: "zigbee2mqtt/{entity}/door"
+    value: contact
+    map: {true: closed, false: open}
+    time: last_seen
+    over_step: max
+    availability: ["zigbee2mqtt/{entity}/door/availability", zigbee2mqtt/bridge/state]
+  occupied: # one press: someone has been here for the last ten minutes; two presses: nobody has
+    topic: "zigbee2mqtt/{entity}/button"
+    value: action
+    map: {single: yes, double: no, "*": null}
+    label: true
+    since: 10m
+
+beliefs: [occupied]
+
+decisions:
+  heating:
+    given: [occupied]
+    utility:
+      off: {no: 0, yes: -3}
+      on: {no: -1, yes: 1}
+    requires: [motion]
+    switch_cost: 0.2
