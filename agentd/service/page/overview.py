@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from agentd.agentfile.spec import Spec
 from agentd.service.latest import BLIND, STATUSES, UNPUBLISHED, Latest, Onlooker
 
 if TYPE_CHECKING:
     from agentd.service.daemon import Daemon
 
-LISTED = 50  # entities
+LISTED = 50  # entities, or topics
 
 
 def overview(daemon: "Daemon", onlooker: Onlooker, latest: Latest, search: str) -> dict[str, Any]:
@@ -22,12 +23,17 @@ def overview(daemon: "Daemon", onlooker: Onlooker, latest: Latest, search: str) 
         "now": daemon.clock.now,
         "messages": daemon.stats.messages,
         "total": len(agent.entities),
+        "topics": [] if len(agent.entities) else _topics(agent.spec),
         "matching": len(rows),
         "entities": [_entry(latest, row) for row in _most_doubtful(latest, rows, search)],
         "scores": agent.learner.scores(),
         "rejections": list(reversed(daemon.stats.rejections)),
         "events": [(time, event["event"], event["reason"]) for time, event in reversed(onlooker.events)],
     }
+
+
+def _topics(spec: Spec) -> list[str]:
+    return list(dict.fromkeys(each.topic for each in spec.inputs if each.topic))[:LISTED]
 
 
 def _matching(latest: Latest, search: str) -> np.ndarray:

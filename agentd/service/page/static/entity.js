@@ -94,6 +94,8 @@ function decision(name, { verdict, refine, action, best, expected_utility, p_bes
   const way = ({ by, variable }) =>
     ({ observe: `look at ${variable}`, learn: `ask for a label of ${variable}`, compute: "compute more" })[by];
   const taken = (option) => refine?.by === option.by && refine.variable === option.variable;
+  // After exact inference, computing is worth nothing.
+  const offered = options.filter((option) => option.by !== "compute" || option.value !== 0);
   return h(
     "section.decision",
     h(
@@ -117,10 +119,10 @@ function decision(name, { verdict, refine, action, best, expected_utility, p_bes
           number(utility),
         ]),
       ),
-    options.length > 0 &&
+    offered.length > 0 &&
       table(
         ["way to refine", "value", "cost"],
-        options.map((option) => [
+        offered.map((option) => [
           taken(option) ? h("b", way(option)) : way(option),
           number(option.value ?? Infinity),
           number(option.cost ?? Infinity),

@@ -10,6 +10,7 @@ export function showOverview(overview, chosen) {
     "traffic",
     `${count(messages.accepted)} messages`,
     messages.rejected > 0 && `, ${count(messages.rejected)} rejected`,
+    messages.ignored > 0 && `, ${count(messages.ignored)} ignored`,
   );
   const listed = entities.length < matching ? `${entities.length} of ${count(matching)}` : count(matching);
   show(
@@ -22,6 +23,22 @@ export function showOverview(overview, chosen) {
   );
   show("scores", scores(Object.entries(overview.scores)));
   show("troubles", troubles(overview));
+}
+
+/** What to check while no message has made an entity. */
+export function showWaiting({ name, topics }) {
+  show(
+    "heading",
+    h(
+      "div",
+      h("p", "No entity yet. The daemon listens on:"),
+      h(
+        "ul",
+        [...topics, `agentd/${name}/observe/{entity}`].map((topic) => h("li", h("code", topic))),
+      ),
+      h("p.muted", "If your devices are sending, ", h("code", "agentd watch AGENT --all"), " shows what is missed."),
+    ),
+  );
 }
 
 function entry(entity, chosen) {

@@ -2,7 +2,7 @@
 
 import { h, show } from "./dom.js";
 import { showEntity, showSupposed } from "./entity.js";
-import { showOverview } from "./overview.js";
+import { showOverview, showWaiting } from "./overview.js";
 import { tag } from "./parts.js";
 
 const EVERY = 1000; // milliseconds between updates; a busy daemon makes them wait
@@ -74,10 +74,7 @@ const refreshOverview = follow(
     if (place().entity === null && overview.entities.length) {
       location.replace(`#${new URLSearchParams({ entity: overview.entities[0].name })}`);
     } else if (place().entity === null) {
-      show(
-        "heading",
-        h("p.muted", `No entity yet. Publish a reading, for one on agentd/${overview.name}/observe/<entity>.`),
-      );
+      showWaiting(overview);
     }
     document.title = [place().entity, overview.name, "agentd"].filter(Boolean).join(" · ");
     showOverview({ ...overview, entities: steadied(overview.entities) }, place().entity);
@@ -116,7 +113,7 @@ function choose(target) {
 function refresh() {
   showSupposed(place().given);
   if (place().entity !== null && element("entity").hidden) {
-    show("heading", h("p.muted", "Working it out. The first view on a machine compiles kernels, for up to a minute."));
+    show("heading", h("p.muted", "Working it out. The first view on a machine compiles kernels, for some seconds."));
   }
   refreshOverview();
   refreshEntity();
