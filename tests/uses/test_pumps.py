@@ -67,10 +67,11 @@ def test_an_order_teaches_wear_at_once_and_the_other_hours_count_as_sound_a_mont
         rows = cli("show", PUMPS, "vibration", "--json").json["variables"]["vibration"]["rows"]
         return {row["given"]["bearing"]: row["cases"] for row in rows}
 
-    order = {"order": "WO-1", "pump": "p7", "since": START + 48 * HOUR, "repaired": START + 71 * HOUR}
+    order = json.loads(first("docs/pumps.md", "json"))  # of the hours 48 to 71
+    other_work = {key: value for key, value in order.items() if key != "bearing"} | {"since": START}
     report(range(100))
-    for part in ("bearing", "bearing", "seal"):
-        client.publish("maintenance/orders", order | {part: "worn"})
+    for each in (order, order, other_work):
+        client.publish("maintenance/orders", each)
     assert cases("soon") == {"sound": 0, "worn": 24}
     report(range(100, 100 + 30 * 24))
     assert cases("later") == {"sound": pytest.approx(100 - 24, abs=2), "worn": 24}
