@@ -71,6 +71,8 @@ PACE = record(
     window="f8",  # how late a label may come
     events="i8",  # waiting
     frozen="?",
+    unscored="?",  # labels are left out of the running scores
+    defers="?",  # independent cases are counted, and their rows derived later
     remembers="?",  # steps go into the history
     closes="?",  # some variable has an `otherwise`
 )

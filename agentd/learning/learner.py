@@ -133,6 +133,10 @@ class Learner:
         """For data in time order: leave the history as it is, unless `otherwise` needs it."""
         self._counts.pace["remembers"] = bool(self.policy.otherwise)
 
+    def do_without_scores(self) -> None:
+        """Leave the running scores as they are, so that most labels need no prediction. The same is learned."""
+        self._counts.pace["unscored"] = True
+
     def do_without_trees(self) -> None:
         """From now on count only wholly observed families, and score nothing that needs inference."""
         self._desk.plans["predictor"] = self._desk.plans["matcher"] = TOO_LARGE

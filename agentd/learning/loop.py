@@ -18,9 +18,17 @@ from agentd.learning.history import NO_STRETCH, append, drop_through
 from agentd.learning.late import STAGES, close_window, label_late, make_room
 from agentd.learning.moments import Members, choose_partial
 from agentd.learning.parts import int64, part, pointer_to
-from agentd.learning.runs import count_aged_steps, count_single, count_steps, count_whole_case, digest_of, outlasts_gap
+from agentd.learning.runs import (
+    count_aged_steps,
+    count_single,
+    count_steps,
+    count_whole_case,
+    defer_rows,
+    digest_of,
+    outlasts_gap,
+)
 from agentd.learning.scores import score
-from agentd.learning.selection import Selection, band_of, fade_selection, family_weight, is_pause, note_steps
+from agentd.learning.selection import FAIR, Selection, band_of, fade_selection, family_weight, is_pause, note_steps
 from agentd.learning.weighing import judge, weigh_label
 from agentd.model.variable import NONE
 
@@ -39,10 +47,12 @@ def walk(desk: Desk, frames: Frames, out: Posteriors) -> int:
 
 @part()
 def _take_frames(desk: Desk, frames: Frames, out: Posteriors) -> None:
-    counts, answered = desk.counts, 0
+    counts, answered, routine = desk.counts, 0, 0
     frozen = counts.pace[0].frozen
     for frame in range(len(frames.kind)):
         kind, time = frames.kind[frame], frames.time[frame]
+        routine = routine + 1 if kind == CASE and _is_routine(desk, frames, frame) else 0
+        defer_rows(counts, routine)
         if counts.pace[0].epoch and not frozen and not math.isnan(time):
             _fade(counts, desk.selection, time)
         if kind == BELIEVE:
@@ -54,6 +64,21 @@ def _take_frames(desk: Desk, frames: Frames, out: Posteriors) -> None:
             _take_late(desk, frames, frame)
         if kind in (STEPS, PASS, FORGET):
             _move_on(desk, frames, frame)
+    defer_rows(counts, 0)
+
+
+@part()
+def _is_routine(desk: Desk, frames: Frames, frame: int) -> bool:
+    """Whether a frame is whole and its labels are all dense and unscored, so that nothing is predicted or judged."""
+    if not desk.counts.pace[0].unscored or frames.chance[frame] > 0:
+        return False
+    routine = True
+    for variable in range(frames.labels.shape[1]):
+        routine &= max(frames.readings[frame, variable], frames.labels[frame, variable]) >= 0
+    for watched in desk.selection.watched:
+        head = desk.selection.tallies[watched.row]
+        routine &= head.credit >= 0 and head.sparse == 0 and head.verdict == FAIR
+    return routine
 
 
 @kernel(_nrt=False)
@@ -163,7 +188,7 @@ def _weigh_labels(desk: Desk, frames: Frames, frame: int, scale: float) -> None:
         predicted = (
             predicted or frames.labels[frame, watched.variable] != NONE or (head.episodes > 0 and head.credit < 0)
         )
-    predicted = predicted and predict(desk, readings, frames.likelihood[frame])
+    predicted = predicted and not _is_routine(desk, frames, frame) and predict(desk, readings, frames.likelihood[frame])
     for position in range(len(selection.watched)):
         watched, weight = selection.watched[position], scratch.weights[position]
         weight.own, weight.children, weight.sparse, weight.suspect = 1.0, 1.0, False, False
@@ -171,7 +196,7 @@ def _weigh_labels(desk: Desk, frames: Frames, frame: int, scale: float) -> None:
         label, size = int64(frames.labels[frame, variable]), counts.families[variable].size
         if predicted and watched.column != NONE:
             band = band_of(watched, size, scratch.p)
-            if label != NONE:
+            if label != NONE and not counts.pace[0].unscored:
                 score(desk.scores[position], scratch.p, watched.column, size, label, length)
                 desk.scores_dirty[position] = True
         if readings[variable] >= 0 or counts.tables[variable].paused or counts.pace[0].frozen:

@@ -8,7 +8,7 @@ import numpy as np
 from agentd.kernel import kernel
 from agentd.learning.blocks import add_to_block, slot_of
 from agentd.learning.counts import Counts, combination_of, is_learning, open_tally
-from agentd.learning.effective import derive_row
+from agentd.learning.effective import derive_row, derive_table
 from agentd.learning.fading import FORGOTTEN, epoch_of, left_after
 from agentd.learning.parts import int64, part, pointer_to
 from agentd.model.variable import NONE
@@ -31,7 +31,21 @@ def count_single(counts: Counts, variable: int, combination: int, state: int, sc
         if key == counts.keys[key].serves:
             break
         key = counts.keys[key].serves
-    derive_row(counts, variable, key)
+    if not counts.pace[0].defers:
+        derive_row(counts, variable, key)
+
+
+@part()
+def defer_rows(counts: Counts, cases: int) -> None:
+    """Before a case that is the last of so many in a row that read no table; or with 0, before whatever may read one.
+
+    Once such cases have derived as many rows as there are, it is cheaper to derive all of them at the end.
+    """
+    pace = counts.pace[0]
+    if pace.defers and not cases:
+        for variable in range(len(counts.families)):
+            derive_table(counts, variable)
+    pace.defers = cases * len(counts.families) > len(counts.keys)
 
 
 @part()

@@ -46,6 +46,7 @@ class Lesson:
             saved = self._store.load()
             self._core = Replay(self._spec, saved)
             self._core.learner.do_without_late_labels()
+            self._core.learner.do_without_scores()
             self.notes = self._core.learner.notes
             self.tables = learned_tables(saved if self._has_learned() else {})
             self._open = stack.pop_all()

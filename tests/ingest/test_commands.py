@@ -9,9 +9,13 @@ import numpy as np
 import polars as pl
 import pytest
 
+from agentd.agent.replay import Replay
 from agentd.agentfile.reader import read_agent
+from agentd.ingest.tables.options import Options
+from agentd.ingest.tables.table import Table
+from agentd.learning.books import SCORES
 from agentd.service.sources import load
-from agentd.service.store import Store
+from agentd.service.store import Store, read_state
 from agentd.service.watch import Watch
 from tests.broker import wait_until
 from tests.ingest.decoding import NOW, message
@@ -51,6 +55,30 @@ def test_learn_adds_counts_once(cli, agent_file, tmp_path):
     assert load(agent).ask("busy").p[0] == pytest.approx(15 / 18)
     cli("learning", "reset", agent)
     assert cli("learn", agent, data, "--json").json["rows"] == 8
+
+
+@pytest.mark.parametrize("time", ["none", "time"])
+@pytest.mark.parametrize("unlabelled", [0, 0.01, 0.7])
+def test_learn_stores_what_predicting_each_row_would_but_for_the_scores(cli, agent_file, table, time, unlabelled):
+    agent, data = agent_file(**AGENT), table(3000)
+    row, chance = pl.int_range(pl.len()), pl.Series(np.random.default_rng(1).random(3000))
+    no_label = row.is_between(1000, 1200) & (pl.col("light") < 120) & (chance < unlabelled)
+    gaps = {"busy": pl.when(~no_label).then("busy"), "light": pl.when(row % 400 > 0).then("light")}
+    pl.read_csv(data).with_columns(**gaps).write_csv(data)
+    cli("learn", agent, data, "--time", time, "--entity", "room")
+    spec = read_agent(agent)
+    core, stored = Replay(spec), read_state(spec.state)
+    with Table([data], spec, Options(time, "room")) as rows:
+        rows.read()
+        for observations in rows.observations():
+            core.replay(observations)
+    core.finish()
+    assert core.learner.scores()
+    assert not load(agent).learner.scores()
+    core.learner.sheets()
+    for name, sheet in core.learner.books.by_name.items():
+        for column in sheet.columns if name != SCORES else ():
+            assert stored[name][column][: sheet.size].tobytes() == sheet[column][: sheet.size].tobytes(), name
 
 
 def test_learn_says_what_to_do_while_the_daemon_has_the_file(cli, agent_file, table):
