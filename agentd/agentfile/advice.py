@@ -73,7 +73,7 @@ class Roles:
         model = self.model
         before = [[model.index[name] for name in variable.previous] for variable in model.nodes]
         kept = ancestral(model, chain(self.targets, self.sensors, *before))
-        arcs = [(parent, child) for child in kept for parent in (*model.parents[child], *before[child])]
+        arcs = [(parent, child) for child in kept for parent in (*model.arcs[child], *before[child])]
         graph = coo_array((np.ones(len(arcs)), np.array(arcs, np.int64).reshape(-1, 2).T), (len(model.nodes),) * 2)
         return connected_components(graph, directed=False)[1]
 

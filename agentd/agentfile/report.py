@@ -12,6 +12,7 @@ from agentd.errors import TooLarge
 from agentd.inference.query import DEFAULT_MEMORY, Query
 from agentd.model.canonical import Canonical
 from agentd.model.gaussian import Gaussian
+from agentd.model.logistic import Logistic, terms, with_weights
 from agentd.model.model import Model
 from agentd.model.parameters import Parameters
 from agentd.model.variable import Variable
@@ -30,6 +31,7 @@ def check_document(model: Model, parameters: Parameters, spec: Spec | None) -> d
         "parameters": sum(_free_parameters(model, variable) for variable in model.variables.values()),
         "joint_parameters": math.prod(sizes) - 1 if digits < 15 else None,  # past that, JSON's numbers are not exact
         "joint_log10": digits,
+        "numbers": len(model.variables) - len(sizes),  # which that joint leaves out
         "plan": _plan(roles, parameters, spec),
         "warnings": [
             {"kind": kind, "line": written and line_of(written, path), "message": message}
@@ -41,6 +43,10 @@ def check_document(model: Model, parameters: Parameters, spec: Spec | None) -> d
 def _free_parameters(model: Model, variable: Variable) -> int:
     if isinstance(variable, Gaussian):
         return len(model.nodes[model.index[variable.doubt]].table.p) * (2 + len(variable.numeric))
+    if isinstance(variable, Logistic):
+        causes = [model.variables[name] for name in variable.causes]
+        sizes = [len(cause.states) for cause in causes if not isinstance(cause, Gaussian)]
+        return with_weights(len(variable.states)) * terms(len(causes) - len(sizes), sizes, variable.settings.bends)
     if isinstance(variable, Canonical):
         return len(variable.noises)
     return len(variable.table.p) * (len(variable.states) - 1)

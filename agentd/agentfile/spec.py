@@ -13,7 +13,7 @@ from agentd.agentfile.decisions import DecisionSection
 from agentd.agentfile.inputs import Input, InputSection, topic_level
 from agentd.agentfile.section import Duration, Lifetime, Section, Size, seconds
 from agentd.agentfile.tables import strength_of
-from agentd.agentfile.variables import Names, VariableSection
+from agentd.agentfile.variable_keys import Names, VariableSection
 from agentd.decision.decision import Decision
 from agentd.errors import BadInput, quote, suggest
 from agentd.learning.policy import DEFAULT_HISTORY, DEFAULT_LABEL_WINDOW, Policy
@@ -120,7 +120,7 @@ class Spec:
     clock: Literal["wall", "data"]
     timezone: ZoneInfo
     expires: float  # inf for never
-    beliefs: tuple[int, ...]
+    beliefs: tuple[int, ...]  # those with states
     inputs: tuple[Input, ...]
     decisions: tuple[Decision, ...]
     learning: Learning
@@ -131,6 +131,7 @@ class Spec:
     limits: Limits
     home_assistant: bool
     cluster: Cluster | None
+    numbers: tuple[int, ...] = ()  # the Gaussians among the file's `beliefs`
 
     @property
     def policy(self) -> Policy:

@@ -27,7 +27,8 @@ def write_agent(source: str | Path, network: Network, out: str | Path) -> None:
     """What was learned becomes stated tables, each row with its strength. An agent file keeps its other keys."""
     source, out = Path(source), Path(out)
     model, parameters = network.model, network.parameters
-    numbers = {node.name: _number(network, position) for position, node in model.gaussians.items()}
+    numbers = {node.name: _number(network, position) for position, node in model.gaussians.items() if not node.helper}
+    numbers |= {node.name: _logistic(network, position) for position, node in model.logistics.items()}
     if is_model_file(source):
         write_atomically(out, dump_document({"variables": variables_document(model, parameters) | numbers}))
         return
@@ -67,13 +68,18 @@ def _moved(key: str, value: Any, source: Path, out: Path) -> Any:
     return os.path.relpath(source.parent.resolve() / value, out.parent.resolve())
 
 
-def _variable(model: Model, parameters: Parameters, position: int, default: float) -> dict[str, Any]:
-    variable = model.nodes[position]
+def _states(variable: Variable) -> dict[str, Any]:
     keys: dict[str, Any] = {}
     if variable.edges is None or variable.states != bin_names(variable.edges):
         keys["states"] = list(variable.states)
     if variable.edges is not None:
         keys["bins"] = [_plain(edge) for edge in variable.edges]
+    return keys
+
+
+def _variable(model: Model, parameters: Parameters, position: int, default: float) -> dict[str, Any]:
+    variable = model.nodes[position]
+    keys = _states(variable)
     if variable.per_entity:
         keys["per_entity"] = True
     if variable.soft:
@@ -91,6 +97,14 @@ def _variable(model: Model, parameters: Parameters, position: int, default: floa
     rows = _nested_rows(table.row_of, axes)
     keys["table"] = _mapped(rows, [[_plain(chance) for chance in row] for row in p.tolist()])
     return keys | _strength(total, _mapped(rows, [_plain(cases) for cases in total.tolist()]), default)
+
+
+def _logistic(network: Network, position: int) -> dict[str, Any]:
+    variable, learned = network.model.logistics[position], network.gaussians.regressions[position].learned()
+    rule = variable.settings.stated() | {"of": list(variable.causes)}
+    if learned.scales.any():
+        rule["learned"] = {key: array.tolist() for key, array in learned._asdict().items()}
+    return _states(variable) | {"logistic": rule}
 
 
 def _number(network: Network, position: int) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from agentd.model.model import Model
 
 def children_of(model: Model) -> list[list[int]]:
     children: list[list[int]] = [[] for _ in model.nodes]
-    for child, parents in enumerate(model.parents):
+    for child, parents in enumerate(model.arcs):
         for parent in parents:
             children[parent].append(child)
     return children
@@ -30,7 +30,7 @@ def active_path(model: Model, start: int, end: int, given: Collection[int] = ())
             return [each for each in reversed(path) if not model.nodes[each].helper]
         onward = [] if variable in given else [(child, False) for child in children[variable]]
         if upward != (variable in given):
-            onward += [(parent, True) for parent in model.parents[variable]]
+            onward += [(parent, True) for parent in model.arcs[variable]]
         for following in onward:
             if following not in came_from:
                 came_from[following] = visit
@@ -42,8 +42,8 @@ def markov_blanket(model: Model, variable: int) -> list[int]:
     """The variables given which no other tells anything about this one. Helpers are looked through."""
     children, found, open_ = children_of(model), {variable}, [variable]
     for each in open_:
-        spouses = [parent for child in children[each] for parent in model.parents[child]]
-        near = {*model.parents[each], *children[each], *spouses} - found
+        spouses = [parent for child in children[each] for parent in model.arcs[child]]
+        near = {*model.arcs[each], *children[each], *spouses} - found
         found |= near
         open_ += [other for other in near if model.nodes[other].helper]
     return sorted(each for each in found - {variable} if not model.nodes[each].helper)

@@ -8,7 +8,7 @@ from scipy.special import rel_entr
 
 from agentd.inference.posteriors import Posteriors
 from agentd.inference.query import Query
-from agentd.model.evidence import Evidence
+from agentd.model.evidence import Described, Evidence
 from agentd.model.variable import NONE, SOFT
 
 _ROWS = 48  # answered at once: memory stays linear in the network, and no second plan is made for lanes
@@ -24,17 +24,20 @@ class Influence(NamedTuple):
     log_chance: np.ndarray  # log P(e | r); a likelihood counts as if its largest entry were 1
     conflict: np.ndarray  # log P(e) / P(e | r)
     overall_conflict: float  # log Π P(e) / P(all of them): Jensen's measure
+    prior: float  # P(h)
 
 
 def influence(query: Query, evidence: Evidence, whole: Posteriors, state: int) -> Influence:
     """For a query of one target, and one row of evidence, whose answer is `whole`."""
     states = evidence.states[0]
-    variables = np.flatnonzero(states != NONE)
+    model = query.model
+    rules = [model.index[model.gaussians[model.index[rule.odds]].weight] for rule in model.logistics.values()]
+    variables = np.setdiff1d(np.flatnonzero(states != NONE), rules).astype(np.int64)
     odds, p, log = np.empty((3, 2, len(variables)))
     for part in _parts(len(variables)):
         own = np.arange(len(states)) == variables[part, None]
         for side, withdrawn in enumerate((own, ~own)):
-            found = query.answer(_rows(evidence, np.where(withdrawn, NONE, states)))
+            found = query.answer(_withdrawn(evidence, withdrawn))
             odds[side, part], p[side, part] = _log_odds(found.p, state), found.p[:, state]
             log[side, part] = found.log_evidence
     with np.errstate(invalid="ignore"):  # where the others settle it already, a reading adds nothing
@@ -44,7 +47,8 @@ def influence(query: Query, evidence: Evidence, whole: Posteriors, state: int) -
         scale[at] = evidence.likelihood[0, query.model.states(int(variables[at]))].max()
     given_rest = whole.log_evidence[0] - log[0]
     overall = float(log[1].sum() - whole.log_evidence[0])
-    return Influence(variables, weight, p[0], p[1], given_rest - np.log(scale), log[1] - given_rest, overall)
+    prior = float(query.answer(_withdrawn(evidence, np.ones((1, len(states)), np.bool_))).p[0, state])
+    return Influence(variables, weight, p[0], p[1], given_rest - np.log(scale), log[1] - given_rest, overall, prior)
 
 
 def information(everything: Query, evidence: Evidence, target: int, p: np.ndarray) -> np.ndarray:
@@ -61,6 +65,14 @@ def information(everything: Query, evidence: Evidence, target: int, p: np.ndarra
 
 def _parts(count: int) -> Iterator[slice]:
     return (slice(start, start + _ROWS) for start in range(0, count, _ROWS))
+
+
+def _withdrawn(evidence: Evidence, which: np.ndarray) -> Evidence:
+    """A row for each row of `which`, without the readings that it marks."""
+    rows = _rows(evidence, np.where(which, NONE, evidence.states))
+    if isinstance(evidence, Described):
+        evidence.reweigh(rows)
+    return rows
 
 
 def _rows(evidence: Evidence, states: np.ndarray) -> Evidence:

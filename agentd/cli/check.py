@@ -23,7 +23,8 @@ def command(source: Source, strict: Strict = False, json: Json = False) -> None:
         joint = report["joint_parameters"]
         whole = f"about 10^{report['joint_log10']:.0f}" if joint is None else f"{joint:,}"
         print(f"{source} is valid\n  variables   {report['variables']:,}")
-        print(f"  parameters  {report['parameters']:,}, where the joint distribution has {whole}")
+        joint = "the joint distribution" + " of the variables with states" * bool(report["numbers"])
+        print(f"  parameters  {report['parameters']:,}, where {joint} has {whole}")
         print(f"  plan        {_plan(report['plan'])}")
         for warning in report["warnings"]:
             place = f"{source}:{warning['line']}" if warning["line"] else source

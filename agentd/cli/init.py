@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 Ignore = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeat it for more.")]
 MaybeData = Annotated[list[Path] | None, typer.Argument(help="CSV, TSV, JSON Lines or Parquet files; gzip too.")]
+TablesOnly = Annotated[bool, typer.Option("--tables-only", help="No Gaussian variable and no logistic rule.")]
 
 LISTENING = 60.0
 SHOWN = 20  # columns or fields that were left out
@@ -23,7 +24,8 @@ def command(
     target: Annotated[str | None, typer.Option(metavar="X", help="The column, or the variable, to believe in.")] = None,
     out: Annotated[Path, typer.Option(metavar="AGENT", help="The agent file to write.")] = Path("agent.yaml"),
     ignore: Ignore = None,
-    no_fading: Annotated[bool, typer.Option("--no-fading", help="No half_life: labels will not keep coming.")] = False,
+    no_fading: Annotated[bool, typer.Option("--no-fading", help="No forgetting: labels will not keep coming.")] = False,
+    tables_only: TablesOnly = False,
     mqtt: Annotated[str | None, typer.Option(metavar="URL", help="Listen to a broker, and draft inputs.")] = None,
     topic: Annotated[list[str] | None, typer.Option(help="With --mqtt: a filter, in place of #.")] = None,
     seconds: Annotated[float | None, typer.Option(min=0, max=86_400, help="With --mqtt: how long; 60.")] = None,
@@ -41,11 +43,11 @@ def command(
 
     options = Options(time, entity, time_format, decimal, encoding)
     check_destination(out)
-    if mqtt and not (data or ignore or no_fading or options != Options()):
+    if mqtt and not (data or ignore or no_fading or tables_only or options != Options()):
         text, result = _from_broker(mqtt, topic or ["#"], LISTENING if seconds is None else seconds, target)
         advice = shlex.join(["agentd", "watch", str(out)])
     elif data and target and not (mqtt or topic or seconds):
-        text, result = _from_table(data, target, ignore or [], options, not no_fading)
+        text, result = _from_table(data, target, ignore or [], options, not no_fading, not tables_only)
         flags = [f"--{key.replace('_', '-')}={value}" for key, value in vars(options).items() if value]
         advice = shlex.join(["agentd", "learn", str(out), *map(str, data), *flags])
     else:
@@ -61,12 +63,12 @@ def command(
 
 
 def _from_table(
-    data: list[Path], target: str, ignore: list[str], options: "Options", fading: bool
+    data: list[Path], target: str, ignore: list[str], options: "Options", fading: bool, numbers: bool
 ) -> tuple[str, dict[str, Any]]:
     from agentd.service.drafting.from_table import draft_from_table
 
     with progress("Choosing a model") as advance:
-        draft = draft_from_table(data, target, ignore, options, advance, fading)
+        draft = draft_from_table(data, target, ignore, options, advance, fading, numbers)
     warn_of_rejections(draft.rejections)
     _warn_of_left_out(draft.left_out)
     for name, reason in draft.leaks.items():

@@ -23,6 +23,8 @@ def command(
     for name, variable in document["variables"].items():
         if "noisy_or" in variable:
             _print_noisy_or(name, variable["noisy_or"])
+        elif "logistic" in variable:
+            _print_logistic(name, variable["logistic"])
         elif "gaussian" in variable:
             _print_gaussian(name, variable["rows"])
         elif "function" in variable:
@@ -47,6 +49,16 @@ def _print_noisy_or(name: str, rule: dict[str, Any]) -> None:
     chances = [*rule["causes"].items(), ("(leak)", rule["leak"])]
     lines = ([cause, _chance(row["p"], row["interval"]), *_cases(row)] for cause, row in chances)
     print_table(["cause", "chance", "cases", "effective"], lines, f"{name} (noisy OR)")
+
+
+def _print_logistic(name: str, rule: dict[str, Any]) -> None:
+    weights, variance = rule["weights"], rule["variance"]
+    lines = (
+        [term, *(f"{weights[state][term]:.3g} ± {variance[state][term] ** 0.5:.2g}" for state in weights)]
+        for term in next(iter(weights.values()))
+    )
+    title = "{} (logistic; {} cases, worth {})".format(name, *_cases(rule))
+    print_table(["term", *(f"log odds of {state}" for state in weights)], lines, title)
 
 
 def _print_gaussian(name: str, rows: list[dict[str, Any]]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from agentd.fitting.features import Feature
+from agentd.model.logistic import Settings
 from agentd.model.temporal import MAX_SLOPES
 
 MAX_SENSORS = 24
@@ -15,6 +16,7 @@ MAX_CARRIED_STATES = 24
 CUT_COST = 2.0
 ARC_COST = 2.0
 SETTING_COST = 2.0
+NUMBERS_COST = 4.0  # such a design takes its columns wholesale, so they cost nothing each
 
 
 class Sensor(NamedTuple):
@@ -23,6 +25,7 @@ class Sensor(NamedTuple):
     above: bool = False  # a parent of the target; otherwise its child
     beside: tuple[int, ...] = ()  # a child's other parents, as features
     previous: bool = False  # a child that also depends on its own state in the step before
+    gaussian: bool = False  # a number as it is, without cuts
 
 
 class Design(NamedTuple):
@@ -31,6 +34,12 @@ class Design(NamedTuple):
     half_life: float | None = None  # seconds
     target_prior: float = 1.0  # counts a state
     sensor_prior: float = 1.0
+    logistic: Settings | None = None  # the target has this rule, of all the sensors, in place of a table
+
+    @property
+    def has_numbers(self) -> bool:
+        """It has a logistic rule or Gaussian children. It is proposed whole, and only its settings change."""
+        return bool(self.logistic) or any(sensor.gaussian for sensor in self.sensors)
 
     def sensor(self, feature: int) -> Sensor | None:
         return next((sensor for sensor in self.sensors if sensor.feature == feature), None)
@@ -52,6 +61,8 @@ class Design(NamedTuple):
         cost = SETTING_COST * (
             self.previous + bool(self.half_life) + (self.target_prior != 1) + (self.sensor_prior != 1)
         )
+        if self.has_numbers:
+            return cost + NUMBERS_COST + SETTING_COST * len((self.logistic or Settings()).stated())
         for sensor in self.sensors:
             even = sensor.cuts and sensor.cuts in features[sensor.feature].even_binnings
             cost += CUT_COST * (1 if even else len(sensor.cuts)) + ARC_COST * (len(sensor.beside) + sensor.previous)
@@ -60,6 +71,12 @@ class Design(NamedTuple):
     def is_sound(self, features: Sequence[Feature], target: Feature) -> bool:
         """Small enough, and with no cycle: a child's other parents are above the target or come earlier."""
         classes = len(target.states)
+        if self.has_numbers:
+            fits = (
+                classes**2 * (classes**2 + 2 * classes * len(self.sensors)) <= MAX_SLOPES
+                and classes <= MAX_CARRIED_STATES
+            )
+            return not any(sensor.previous for sensor in self.sensors) and (fits or not self.previous)
         size = {sensor.feature: features[sensor.feature].size(sensor.cuts) for sensor in self.sensors}
         placed = {sensor.feature for sensor in self.sensors if sensor.above}
         rows = [math.prod(size[feature] for feature in placed) * classes**self.previous]

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from agentd.fitting.bayesian_score import row_scores
+from agentd.model.gaussian import LARGEST
 from agentd.model.variable import NONE
 
 GRID = 200  # places at which a number may be cut
@@ -22,6 +23,7 @@ class Feature:
     codes: np.ndarray  # int16 by row: the state, or the edges of the grid at or below the number; NONE where empty
     states: tuple[str, ...] = ()
     grid: tuple[float, ...] = ()
+    values: np.ndarray | None = None  # by row, of a number that may also be taken as it is; NaN where empty
 
     def size(self, cuts: Sequence[int]) -> int:
         return len(self.states) or len(cuts) + 1
@@ -53,7 +55,8 @@ def number_feature(name: str, values: np.ndarray, target: Feature) -> Feature:
     """The grid gives each state of the target an equal share, so that it is fine where a rare state lies."""
     weights = 1 / np.bincount(target.codes + 1)[target.codes + 1] * (target.codes >= 0) + 1 / len(values)
     grid = quantile_edges(values, GRID, weights)
-    return Feature(name, bins_of(values, grid), grid=grid)
+    tame = not (np.abs(values) > LARGEST).any()
+    return Feature(name, bins_of(values, grid), grid=grid, values=values.astype(np.float64) if tame else None)
 
 
 def bins_of(values: np.ndarray, edges: Sequence[float]) -> np.ndarray:

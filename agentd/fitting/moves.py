@@ -28,7 +28,8 @@ class Moves:
             scores.append(
                 row_scores(merged(counts, cuts[:3]) if cuts else counts).sum() - row_scores(counts.sum(axis=0))
             )
-        self.candidates = sorted(range(len(features)), key=lambda at: -scores[at])[:MAX_CANDIDATES]
+        self.ranked = sorted(range(len(features)), key=lambda at: -scores[at])
+        self.candidates = self.ranked[:MAX_CANDIDATES]
 
     def broad(self, bins: int) -> Design:
         """Naive Bayes over every candidate. Columns that help only together are found by dropping the others."""

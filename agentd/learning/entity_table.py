@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from agentd.learning.ageing import step_weights
+from agentd.learning.exchange import exchange
 from agentd.learning.fading import EPOCHS
 from agentd.learning.frames import Frames
 from agentd.learning.likeness import PAIRS, SUMS, SWITCHES, Fleet, add_entities, add_entity, derive_entity
@@ -45,6 +46,7 @@ class EntityTable:
                 fill(sheet, stored)
         self.effective = np.zeros(rows)  # of the entity last derived
         self._clock = 0.0  # the epoch to which all have faded
+        self._elsewhere = self._fleet.sums.copy(), self._fleet.totals.copy()
         self._index()
 
     @property
@@ -90,6 +92,11 @@ class EntityTable:
         self.sheet.clear(places)
         self._free += places
 
+    def count_in(self, sums: np.ndarray, totals: np.ndarray) -> None:
+        """Judge how alike entities are also by these sums, over those that other learners hold."""
+        self._elsewhere = sums, totals
+        self._sum()
+
     def reset(self) -> None:
         if self._place:
             self.backup.clear(slice(self.backup.size))
@@ -100,12 +107,7 @@ class EntityTable:
             self._exchange()
 
     def _exchange(self) -> None:
-        size = max(self.sheet.size, self.backup.size)
-        for sheet in (self.sheet, self.backup):
-            sheet.grow(size)
-            sheet.dirty[:size] = True
-        for column, array in self.sheet.columns.items():
-            array[:size], self.backup[column][:size] = self.backup[column][:size], array[:size].copy()
+        exchange(self.sheet, self.backup)
         self._index()
 
     def _index(self) -> None:
@@ -116,7 +118,7 @@ class EntityTable:
         self._sum()
 
     def _sum(self) -> None:
-        self._fleet.sums[:] = self._fleet.totals[:] = 0
+        self._fleet.sums[:], self._fleet.totals[:] = self._elsewhere
         add_entities(self._fleet, self.sheet["steps"][: self.sheet.size], self.sheet["links"][: self.sheet.size], 1.0)
 
     def _place_of(self, name: str) -> int:

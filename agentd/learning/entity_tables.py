@@ -19,19 +19,19 @@ class EntityTables:
 
     def __init__(self, model: Model, policy: Policy, shared: Parameters, counts: Counts, saved: Saved) -> None:
         self._model, self._shared, self._counts = model, shared, counts
-        self._tables = {each: EntityTable(model, each, policy, saved) for each in model.per_entity}
+        self.tables = {each: EntityTable(model, each, policy, saved) for each in model.per_entity}
         self.parameters = Parameters.prior(model)
         self.name_of: Callable[[int], str] = str  # the entity in a frame's row; the core sets it before each run
         self._copied = -1  # the stamp of the fleet's tables when they were last copied
 
     @property
     def sheets(self) -> list[Sheet]:
-        return [sheet for table in self._tables.values() for sheet in (table.sheet, table.backup)]
+        return [sheet for table in self.tables.values() for sheet in (table.sheet, table.backup)]
 
     @property
     def names(self) -> list[str]:
         """The entities that have learned something."""
-        return list(dict.fromkeys(name for table in self._tables.values() for name in table.names))
+        return list(dict.fromkeys(name for table in self.tables.values() for name in table.names))
 
     def select(self, name: str | None) -> None:
         """None selects the fleet's own tables."""
@@ -40,7 +40,7 @@ class EntityTables:
             own.theta[:], own.total[:] = shared.theta, shared.total
             own.touch((shared.stamp[:-1] > self._copied).nonzero()[0])
             self._copied = int(shared.stamp[-1])
-        for variable, table in self._tables.items():
+        for variable, table in self.tables.items():
             if name is not None:
                 table.derive(name, shared, own)
             own.touch(variable)
@@ -52,13 +52,13 @@ class EntityTables:
     def cases(self, variable: int, name: str) -> tuple[np.ndarray, np.ndarray]:
         """As `Learner.cases`, for one entity."""
         self.select(name)
-        return self._tables[variable].steps(name).sum(axis=1), self._tables[variable].effective.copy()
+        return self.tables[variable].steps(name).sum(axis=1), self.tables[variable].effective.copy()
 
     def run(self, frames: Frames, out: Posteriors, take: Callable[[Frames, Posteriors], None]) -> None:
         """Hand the frames to `take` one by one, each under its entity's tables, and count the steps."""
         answered, counts = 0, self._counts
         learns = counts.families["learns"] & (counts.tables["paused"] == 0) & ~counts.pace["frozen"][0]
-        learning = [table for variable, table in self._tables.items() if learns[variable]]
+        learning = [table for variable, table in self.tables.items() if learns[variable]]
         columns = frames.kind.tolist(), frames.entity.tolist(), frames.time.tolist()
         for at, (kind, row, time) in enumerate(zip(*columns, strict=True)):
             frame = Frames(*[column[at : at + 1] for column in frames])
@@ -82,13 +82,13 @@ class EntityTables:
         ]
 
     def forget(self, names: list[str]) -> None:
-        for table in self._tables.values():
+        for table in self.tables.values():
             table.forget(names)
 
     def reset(self, variables: Iterable[int]) -> None:
-        for variable in self._tables.keys() & set(variables):
-            self._tables[variable].reset()
+        for variable in self.tables.keys() & set(variables):
+            self.tables[variable].reset()
 
     def undo_reset(self, variables: Iterable[int]) -> None:
-        for variable in self._tables.keys() & set(variables):
-            self._tables[variable].undo_reset()
+        for variable in self.tables.keys() & set(variables):
+            self.tables[variable].undo_reset()

@@ -96,7 +96,9 @@ def carried(numbers: np.ndarray) -> np.ndarray:
     return np.stack([np.maximum(numbers, 0), np.maximum(-numbers, 0), np.ones_like(numbers)], axis=-1)
 
 
-def gaussian(name: str, axes: Mapping[str, Sequence[Variable]], stated: np.ndarray) -> list[Variable]:
+def gaussian(
+    name: str, axes: Mapping[str, Sequence[Variable]], stated: np.ndarray, kind: type[Gaussian] = Gaussian
+) -> list[Variable]:
     """The variable, then its helpers. `axes` has the parents of every Gaussian."""
     parents, group = axes[name], _group(name, axes)
     around = list({each.name: each for member in group for each in axes[member] if each.name not in axes}.values())
@@ -110,7 +112,7 @@ def gaussian(name: str, axes: Mapping[str, Sequence[Variable]], stated: np.ndarr
         if count > limit:
             raise BadModel(f"{name} has {count:,} {what}; the limit is {limit}", name)
     silent = Table.of(np.array([0, 0, 1]), math.inf)
-    variable = Gaussian(
+    variable = kind(
         name, CARRIER, replace(silent, row_of=np.zeros(_sizes(parents), np.int32)), _names(parents),
         discrete=_names(discrete), numeric=tuple(each for each in _names(parents) if each in group),
         group=tuple(group), stated=stated,

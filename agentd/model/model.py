@@ -10,6 +10,7 @@ import numpy as np
 
 from agentd.errors import BadInput, BadModel, quote, suggest
 from agentd.model.gaussian import Gaussian
+from agentd.model.logistic import Logistic
 from agentd.model.variable import MAX_STATES, Variable, fold
 
 
@@ -52,6 +53,7 @@ class Model:
         self.order = self._order()
         self.per_entity = [at for at, node in enumerate(self.nodes) if node.per_entity]
         self.gaussians = {at: node for at, node in enumerate(self.nodes) if isinstance(node, Gaussian)}
+        self.logistics = {at: node for at, node in enumerate(self.nodes) if isinstance(node, Logistic)}
 
     def find(self, name: object) -> int:
         """The number of a variable with states that a user names."""
@@ -63,6 +65,8 @@ class Model:
 
     def require_states(self, task: str) -> None:
         """Refuse a task that cannot be done with Gaussian variables."""
+        for rule in self.logistics.values():
+            raise BadInput(f"{task} needs tables throughout, and {rule.name} has a `logistic` rule")
         for variable in self.gaussians.values():
             raise BadInput(f"{task} needs states or listed bins throughout, and {variable.name} is {variable.kind}")
 
@@ -74,6 +78,12 @@ class Model:
             if len(matches := self._folded.get(fold(name), [])) == 1:
                 return matches[0]
         raise BadInput(f"there is no variable {quote(name)}{suggest(name, self.variables)}")
+
+    @cached_property
+    def arcs(self) -> tuple[tuple[int, ...], ...]:
+        """As `parents`, with the causes of each logistic rule, which the engine does not see."""
+        causes = {at: tuple(self.index[name] for name in rule.causes) for at, rule in self.logistics.items()}
+        return tuple(causes.get(at, parents) for at, parents in enumerate(self.parents))
 
     @cached_property
     def layout(self) -> Layout:

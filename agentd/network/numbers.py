@@ -8,6 +8,7 @@ from scipy.special import ndtr
 
 from agentd.errors import BadInput, quote
 
+_KEYS = "mean", "variance", "interval"
 _REACH, _HALVINGS = 40, 200  # standard deviations that bracket every quantile; steps that close any such bracket
 
 
@@ -38,11 +39,18 @@ class NumberBelief:
                 break
         return (low + high) / 2
 
+    def documents(self) -> list[dict[str, Any]]:
+        """Each case as it is published; all null without a scale."""
+        columns = (
+            np.ravel(self.mean).tolist(),
+            np.ravel(self.variance).tolist(),
+            self.interval().reshape(-1, 2).tolist(),
+        )
+        rows = ((None,) * len(_KEYS) if math.isnan(row[0]) else row for row in zip(*columns, strict=True))
+        return [dict(zip(_KEYS, row, strict=True)) for row in rows]
+
     def document(self) -> dict[str, Any]:
-        """As it is published; all null without a scale."""
-        if math.isnan(self.mean):
-            return dict.fromkeys(("mean", "variance", "interval"))
-        return {"mean": float(self.mean), "variance": float(self.variance), "interval": self.interval().tolist()}
+        return self.documents()[0]
 
     def __repr__(self) -> str:
         if np.ndim(self.mean):

@@ -30,20 +30,22 @@ _CELLS_AT_ONCE = 2**22
 def independent(network: Network, first: str, second: str, given: Sequence[str] = ()) -> Document:
     """Whether the graph makes two variables independent once others are known; if not, a path that connects them."""
     model = network.model
-    path = independence.active_path(model, model.find(first), model.find(second), set(map(model.find_any, given)))
+    path = independence.active_path(
+        model, model.find_any(first), model.find_any(second), set(map(model.find_any, given))
+    )
     return {"independent": path is None, "path": [model.nodes[variable].name for variable in path or ()]}
 
 
 def blanket(network: Network, variable: str) -> list[str]:
     model = network.model
-    return [model.nodes[each].name for each in independence.markov_blanket(model, model.find(variable))]
+    return [model.nodes[each].name for each in independence.markov_blanket(model, model.find_any(variable))]
 
 
 def row_bounds(network: Network, name: str) -> Document:
     """Belief and plausibility of each state, in each row of a table."""
     model, variable = network.model, network.model.find(name)
     node = model.nodes[variable]
-    if isinstance(node, Canonical):
+    if isinstance(node, Canonical) or variable in model.logistics:
         raise BadInput(f"{node.name} follows a rule, and has no rows of its own")
     rows = []
     for row, ends in enumerate(np.stack(bounds(network.learner, variable), axis=-1).tolist()):

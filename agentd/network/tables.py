@@ -45,6 +45,8 @@ def _variable(network: Network, position: int) -> dict[str, Any]:
         document["per_entity"] = True
     if variable.previous:
         document["previous"] = list(variable.previous)
+    if position in model.logistics:
+        return document | {"logistic": _logistic(network, position), "rows": []}
     if isinstance(variable, Canonical):
         return document | _rule(network, variable)
     axes = {parent: model.variables[parent].states for parent in document["parents"]}
@@ -82,6 +84,18 @@ def _gaussian(network: Network, position: int) -> dict[str, Any]:
         for row, states in enumerate(given)
     ]
     return {"gaussian": True, "parents": list(variable.parents), "rows": rows}
+
+
+def _logistic(network: Network, position: int) -> dict[str, Any]:
+    fitted = network.gaussians.regressions[position].fitted()
+    by_state = {
+        key: {
+            state: dict(zip(fitted.terms, row, strict=True))
+            for state, row in zip(fitted.states, rows.tolist(), strict=True)
+        }
+        for key, rows in (("weights", fitted.mean), ("variance", fitted.variance))
+    }
+    return by_state | {"cases": fitted.cases, "effective_cases": fitted.effective}
 
 
 def _rule(network: Network, variable: Canonical) -> dict[str, Any]:

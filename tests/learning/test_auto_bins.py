@@ -78,7 +78,6 @@ def test_the_exported_table_gives_the_same_beliefs_and_variances(cli, tmp_path):
         ("bins: auto", "bins: auto, table: [1, 2]", "both `bins: auto` and `table`"),
         ("bins: auto", "bins: auto, gaussian: true", "both `gaussian` and `bins`"),
         ("beliefs", "  heat: {gaussian: true, parents: [light]}\nbeliefs", "no Gaussian"),
-        ("beliefs: [occupied]", "beliefs: [light]", "`bins: auto`"),
     ],
 )
 def test_the_agent_file_refuses_what_moving_bins_cannot_do(tmp_path, old, new, message):

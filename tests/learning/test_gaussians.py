@@ -149,7 +149,6 @@ def test_only_numbers_are_readings(load, value):
     [
         (PUMP.replace("gaussian: true", "gaussian: true, bins: [1]"), "both `gaussian` and `bins`"),
         (PUMP.replace("beliefs", "  alarm: {states: [a, b], parents: [heat]}\nbeliefs"), "cannot be its parent"),
-        (PUMP.replace("beliefs: [worn]", "beliefs: [heat]"), "needs states or listed bins"),
         (PUMP.replace("[worn]}", "[worn], table: [1, 0]}"), "standard deviation above 0"),
         (LOADED.replace("load]}", "load], table: [1, 2]}"), "the slope on load"),
         (LOADED.replace("{gaussian: true}", "{gaussian: true, parents: [heat]}"), "cycle"),

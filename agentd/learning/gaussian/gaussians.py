@@ -1,13 +1,14 @@
-"""A model's Gaussians as they stand: what the learner calls, and the sheets that store them."""
+"""A model's Gaussians and logistic rules as they stand: what the learner calls, and the sheets that store them."""
 
 import math
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from agentd.learning.counts import TINY
+from agentd.learning.exchange import exchange
 from agentd.learning.fading import EPOCHS
 from agentd.learning.frames import CASE, Frames
 from agentd.learning.gaussian.arrays import SINGLE, lay_out
@@ -15,6 +16,7 @@ from agentd.learning.gaussian.fit import fit
 from agentd.learning.gaussian.slivers import present_bins
 from agentd.learning.gaussian.tallies import Walk, walk
 from agentd.learning.gaussian.weighing import describe_rows, joint_for, weigh_rows
+from agentd.learning.logistic.regression import WEIGHTS, Regression, cases_in
 from agentd.learning.policy import Policy
 from agentd.learning.records import fill
 from agentd.model.evidence import Described, Evidence
@@ -53,6 +55,7 @@ class Gaussians:
         count = len(self._variables)
         blank = {"step": np.int64(0), "numbers": np.zeros(count), "rows": np.full(count, NONE, np.int16)}
         self._last = Sheet(LAST, blank, layout=[sheet.name for sheet in self._tallies])
+        self.regressions = {variable: Regression(model, variable) for variable in model.logistics}
         for sheet in self.sheets:
             if (stored := saved.get(sheet.name)) and stored.layout == sheet.layout:
                 sheet.grow(stored.size)
@@ -63,7 +66,8 @@ class Gaussians:
 
     @property
     def sheets(self) -> list[Sheet]:
-        return [*self._tallies, *self._backups, self._last]
+        weights = (sheet for each in self.regressions.values() for sheet in each.sheets)
+        return [*self._tallies, *self._backups, self._last, *weights]
 
     def run(self, frames: Frames, entities: int, paused: np.ndarray) -> Frames:
         """Learn from the frames. Returns them with what their numbers said at the time. `paused` is by variable."""
@@ -77,6 +81,9 @@ class Gaussians:
         )  # fmt: skip
         if walk(self._normals, self._joint, at, frames):
             self._parameters.touch(variables)
+        for variable, regression in self.regressions.items():
+            if regression.run(frames, entities, policy.enabled and not paused[variable]):
+                self._parameters.touch(variable)
         return frames
 
     def learn(self, cases: Evidence, paused: np.ndarray) -> Evidence:
@@ -94,6 +101,8 @@ class Gaussians:
         """The evidence with what its numbers say now."""
         weighed = self._copy(evidence)
         weigh_rows(self._normals, joint_for(self._normals), *weighed)
+        for regression in self.regressions.values():
+            regression.weigh(weighed)
         return weighed
 
     def describe(self, evidence: Evidence) -> Described:
@@ -102,6 +111,7 @@ class Gaussians:
         describe_rows(self._normals, joint_for(self._normals), *weighed, components)
         described = Described(*weighed)
         described.components = dict(zip(self._number, components, strict=True))
+        described.reweigh = self._reweigh
         return described
 
     def lines(self, variable: int) -> Lines:
@@ -133,34 +143,42 @@ class Gaussians:
 
     def notes(self, saved: Saved) -> list[str]:
         """What is kept aside because it does not fit."""
-        names = {sheet.name for sheet in self._tallies}
+        names = {sheet.name for sheet in self.sheets}
         return [
             f"the {cases:,.0f} cases learned for {sheet.layout[0]} are kept aside, because its kind, its parents or "
             "their states have changed; undo that to get them back"
             for name, sheet in saved.items()
-            if name.startswith(TALLIES) and name not in names and (cases := _cases(sheet))
+            if name.startswith((TALLIES, WEIGHTS)) and name not in names and (cases := _cases(sheet))
         ]
 
-    def reset(self, variables: Iterable[int]) -> None:
+    def reset(self, variables: Collection[int]) -> None:
+        for variable in self.regressions.keys() & variables:
+            self.regressions[variable].reset()
         for number in self._numbers(variables):
             if _cases(self._tallies[number]):
                 self._backups[number].clear(slice(None))
                 self._exchange(number)
 
-    def undo_reset(self, variables: Iterable[int]) -> list[int]:
+    def undo_reset(self, variables: Collection[int]) -> list[int]:
         found = [number for number in self._numbers(variables) if _cases(self._backups[number])]
         for number in found:
             self._exchange(number)
-        return self._normals.nodes["variable"][found].tolist()
+        rules = [each for each in self.regressions.keys() & variables if self.regressions[each].undo_reset()]
+        return [*self._normals.nodes["variable"][found].tolist(), *rules]
+
+    def _reweigh(self, evidence: Evidence) -> None:
+        """A number counts as read where its weight is told."""
+        nodes = self._normals.nodes
+        for regression in self.regressions.values():
+            causes = nodes[np.isin(nodes["variable"], self._model.arcs[regression.variable])]
+            evidence.states[:, causes["variable"]] = evidence.states[:, causes["weight"]]
+            regression.weigh(evidence)
 
     def _numbers(self, variables: Iterable[int]) -> list[int]:
         return [self._number[variable] for variable in variables if variable in self._number]
 
     def _exchange(self, number: int) -> None:
-        own, backup = self._tallies[number], self._backups[number]
-        for column, array in own.columns.items():
-            array[:], backup[column][:] = backup[column], array.copy()
-        own.dirty[:] = backup.dirty[:] = True
+        exchange(self._tallies[number], self._backups[number])
         self._fit([number])
 
     def _fit(self, numbers: Iterable[int]) -> None:
@@ -197,5 +215,7 @@ class Gaussians:
 
 
 def _cases(sheet: Sheet) -> float:
-    """Those of the pooled row."""
+    """Of a Gaussian, those of the pooled row."""
+    if "tally" in sheet.columns:
+        return cases_in(sheet)
     return float(sheet["moments"][sheet.size - 1, SINGLE, 0, 0])

@@ -1,7 +1,7 @@
 """What some numbers say: of their discrete parents, and of the Gaussians that have no reading."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -59,7 +59,7 @@ def weigh(normals: Normals, joint: Joint, states: np.ndarray, likelihood: np.nda
         for number in range(first, end):
             states[normals.nodes[number].weight] = SOFT if told else NONE
             if told:
-                _to_likelihoods(normals.nodes[number], likelihood)
+                to_likelihoods(likelihood, normals.nodes[number].weight_state, normals.nodes[number].combinations)
         first = end
 
 
@@ -175,15 +175,15 @@ def _doubt(normals: Normals, joint: Joint, number: int, combination: int) -> flo
 
 
 @subkernel()
-def _to_likelihoods(node: Any, likelihood: np.ndarray) -> None:
+def to_likelihoods(likelihood: np.ndarray, first: int, combinations: int) -> None:
     """From each combination's log λ and its variance V, to λ (1 − δt) and λ (1 + (1 − δ) t).
 
     Under the doubt's chance δ they average λ. As δ varies, that has the relative variance δ (1 − δ) t² / (S + 1) = V.
     """
-    top, end = -math.inf, node.weight_state + 2 * node.combinations
-    for at in range(node.weight_state, end, 2):
+    top, end = -math.inf, first + 2 * combinations
+    for at in range(first, end, 2):
         top = max(top, likelihood[at])
-    for at in range(node.weight_state, end, 2):
+    for at in range(first, end, 2):
         density = math.exp(max(likelihood[at] - top, _LEAST_LOG) + min(max(top, -_WIDEST_LOG), _WIDEST_LOG))
         tilt = math.sqrt(likelihood[at + 1] * (DOUBT_STRENGTH + 1) / (DOUBT_CHANCE * (1 - DOUBT_CHANCE)))
         tilt = min(tilt, 0.99 / DOUBT_CHANCE)

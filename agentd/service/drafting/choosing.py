@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from agentd.fitting.design import Design
+from agentd.fitting.discriminants import discriminants
 from agentd.fitting.features import EVEN_BINS
 from agentd.fitting.forward import Forward
 from agentd.fitting.moves import Moves, half_lives, priors, temporal_forms
 from agentd.fitting.selection import Judge, Neighbours
+from agentd.fitting.weighted_sums import best_logistic
 from agentd.service.drafting.pace import gaps_of, half_lives_of
 from agentd.service.drafting.trial import Trial
 
@@ -16,22 +18,46 @@ QUICK_WORK = 4 * 10**8  # rows × states of the target, over the trials of one s
 MOST_QUICK_TRIALS = 20_000
 AGENT_WORK = 10**6  # rows, over the trials of one climb
 AGENT_TRIALS = 60, 200  # the fewest and the most
+GAUSSIAN_TRIALS = 16
 WEAK_PRIOR = 0.1
 
 _STAGES = 8
 
 
-def choose(trial: Trial, fading: bool, progress: Callable[[float, float | None], None]) -> tuple[Design, Judge]:
+def choose(
+    trial: Trial, fading: bool, progress: Callable[[float, float | None], None], numbers: bool
+) -> tuple[Design, Judge]:
+    """`numbers` lets Gaussian children and a logistic rule compete with the best design of tables."""
     moves, judge = Moves(trial.features, trial.target), Judge(trial.features, trial.target, trial.losses)
+    lives = half_lives_of(trial.time, gaps_of(trial.time, trial.entity)) if fading and trial.time is not None else []
+    finalists = [_of_tables(trial, moves, judge, lives, progress)]
+    if numbers:
+        finalists += _of_gaussians(trial, moves, judge, lives)
+        finalists += best_logistic(trial.features, trial.target, moves.ranked, fading)
+    # Edges and arcs are the best of thousands tried, which flatters by about what they cost: so it counts twice.
+    return min(finalists, key=lambda design: judge.total(design) + design.cost(trial.features)), judge
+
+
+def _of_gaussians(trial: Trial, moves: Moves, judge: Judge, lives: list[float]) -> list[Design]:
+    best = sorted(discriminants(trial.features, trial.target, moves.ranked), key=judge.total)[:1]
+    return [judge.climb(design, _timing(trial, lives), GAUSSIAN_TRIALS) for design in best]
+
+
+def _timing(trial: Trial, lives: list[float]) -> list[Neighbours]:
+    return [partial(half_lives, lives), *([temporal_forms] if trial.step else [])]
+
+
+def _of_tables(
+    trial: Trial, moves: Moves, judge: Judge, lives: list[float], progress: Callable[[float, float | None], None]
+) -> Design:
     designs: list[Design] = []
     for done, pair in enumerate(_proposals(trial, moves), 1):
         designs += pair
         progress(done, _STAGES)
     if trial.time is None:
-        return min(designs, key=judge.total), judge
+        return min(designs, key=judge.total)
 
-    lives = half_lives_of(trial.time, gaps_of(trial.time, trial.entity)) if fading else []
-    settings: list[Neighbours] = [priors, partial(half_lives, lives), *([temporal_forms] if trial.step else [])]
+    settings: list[Neighbours] = [priors, *_timing(trial, lives)]
     # Steps are worth far fewer cases than plain counts take them for, so smaller designs get their chance too.
     designs += [Design((sensor._replace(beside=()),)) for design in designs for sensor in design.sensors[:1]]
     designs = [form for design in dict.fromkeys(designs) for form in _forms(trial, design, lives)]
@@ -42,7 +68,7 @@ def choose(trial: Trial, fading: bool, progress: Callable[[float, float | None],
         progress(done, _STAGES)
         best = sorted(dict.fromkeys(designs), key=judge.total)[:kept]
         designs = [judge.climb(design, neighbourhoods, trials) for design in best]
-    return designs[0], judge
+    return designs[0]
 
 
 def _proposals(trial: Trial, moves: Moves) -> Iterator[tuple[Design, Design]]:

@@ -45,16 +45,18 @@ def draft_from_table(
     options: Options | None = None,
     progress: Callable[[float, float | None], None] = lambda *_: None,
     fading: bool = True,
+    numbers: bool = True,
 ) -> Draft:
     """Choose columns, bins, graph, temporal form and half-life by predicting each row from those before it.
 
-    `fading` allows a half-life, which suits an agent that will keep getting labels.
+    `fading` allows a half-life or drifting weights, which suit an agent that will keep getting labels. `numbers`
+    allows Gaussian variables and a logistic rule.
     """
     frame = read_recording(list(map(Path, paths)), options or Options(), [target])
     labels = target_of(frame.columns[column_named(frame, target)])
     left_out = _left_out(frame, labels.name, ignore)
     trial = _trial(frame, labels, [name for name in frame.columns.columns if name not in (labels.name, *left_out)])
-    design, judge = choose(trial, fading, progress)
+    design, judge = choose(trial, fading, progress, numbers)
     reasons = ((each.name, why_leaking(each, trial.target)) for each in trial.features if each is not trial.hour)
     leaks = {name: reason for name, reason in reasons if reason}
     warnings = [*_doubts(frame, trial, design)]
@@ -117,6 +119,11 @@ def _doubts(frame: Frame, trial: Trial, design: Design) -> Iterable[str]:
         yield (
             f"with a half_life of {duration(design.half_life)} this agent relies on labels that keep coming; "
             "if they will stop, or come later than that, draft it with --no-fading"
+        )
+    if design.logistic and (design.logistic.drift or design.logistic.base_drift):
+        yield (
+            "the order of the rows matters, so this agent's weights drift, and it relies on labels that keep coming; "
+            "if they will stop, or the order means nothing, draft it with --no-fading"
         )
     if trial.target.grid:
         yield f"{name} is a measurement, so it was cut into quartiles; edit its bins to the edges that matter to you"

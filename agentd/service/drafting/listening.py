@@ -51,10 +51,13 @@ class Heard:
 
 
 def settings_of(url: str) -> Mqtt:
-    """With the environment's overrides, as for an agent file: the password need not be on the command line."""
+    """With the environment's overrides, as for an agent file: the password need not be on the command line.
+
+    The URL is the one that was asked for, whatever the environment says.
+    """
     document = {"mqtt": {"url": url}}
     apply_overrides(document, os.environ, AgentSection.model_fields)
-    return validate(Mqtt, document["mqtt"])
+    return validate(Mqtt, document["mqtt"] | {"url": url})
 
 
 async def listen(settings: Mqtt, filters: Sequence[str], seconds: float) -> Heard:

@@ -16,6 +16,7 @@ LEAST_OF_A_STATE = 3
 MOST_STATES = 200
 MOST_VALUES = 10  # numbers with more different ones are measurements,
 MOST_WHOLE_VALUES = 30  # or with more than this, if they are whole
+LEAST_CYCLES = 8  # a count that starts again this often is a time of day or an age, not an id
 LEAK_ENTROPY = 0.02  # of the target's, that is left once the column is known
 LEAK_CHANCE = 1e-9  # that so many rows would agree by chance
 
@@ -62,7 +63,7 @@ def why_useless(column: pl.Series) -> str | None:
         return "it is an id" + ("; if it names the thing watched, give it as --entity" * (distinct < len(filled) / 2))
     if is_whole(column) and len(filled) >= LEAST_ROWS:
         steps = np.diff(filled.to_numpy())
-        if (steps > 0).all() or (steps == 1).mean() > 0.95:
+        if (steps > 0).all() or ((steps == 1).mean() > 0.95 and np.count_nonzero(steps < 0) < LEAST_CYCLES):
             return "it counts the rows, like an id"
     return None
 

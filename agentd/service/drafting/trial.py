@@ -14,6 +14,8 @@ from agentd.agentfile.reader import spec_of
 from agentd.fitting.design import Design, Sensor
 from agentd.fitting.features import Feature
 from agentd.learning.scores import LEAST_PROBABILITY
+from agentd.model.gaussian import CARRIER, carried
+from agentd.model.variable import NONE, SOFT
 from agentd.service.drafting.text import duration
 
 LONG_STEP = 8 * 3600.0  # readings would expire within a few of them
@@ -36,10 +38,12 @@ class Trial:
         if design.half_life:
             document["learning"] = {"half_life": duration(design.half_life)}
         above = [feature.name for feature, sensor in zip(used, design.sensors, strict=True) if sensor.above]
-        own = {"bins": list(target.grid)} if target.grid else {"states": list(target.states)}
-        variables = {
-            target.name: own | _family(target.name, above, design.previous, design.target_prior, len(target.states))
-        }
+        own: dict[str, Any] = {"bins": list(target.grid)} if target.grid else {"states": list(target.states)}
+        if design.logistic:
+            own["logistic"] = design.logistic.stated() | {"of": above}
+        else:
+            own |= _family(target.name, above, design.previous, design.target_prior, len(target.states))
+        variables = {target.name: own}
         variables |= {
             feature.name: self._sensor(design, sensor) for feature, sensor in zip(used, design.sensors, strict=True)
         }
@@ -59,12 +63,14 @@ class Trial:
 
     def _sensor(self, design: Design, sensor: Sensor) -> dict[str, Any]:
         feature = self.features[sensor.feature]
+        parents = [self.target.name, *(self.features[other].name for other in sensor.beside)]
+        if sensor.gaussian:
+            return {"gaussian": True} | ({} if sensor.above else {"parents": parents})
         own = (
             {"states": list(feature.states)} if feature.states else {"bins": [feature.grid[cut] for cut in sensor.cuts]}
         )
         if sensor.above:
             return own
-        parents = [self.target.name, *(self.features[other].name for other in sensor.beside)]
         return own | _family(feature.name, parents, sensor.previous, design.sensor_prior, feature.size(sensor.cuts))
 
     def _observations(self, design: Design) -> Observations:
@@ -73,16 +79,23 @@ class Trial:
         states = np.column_stack(
             [self.target.codes, *(self.features[each.feature].binned(each.cuts) for _, each in fed)]
         )
+        numbers = np.full(states.shape, math.nan)
+        for column, (_, sensor) in enumerate(fed, 1):
+            if sensor.gaussian:
+                numbers[:, column] = self.features[sensor.feature].values
+        soft = ~np.isnan(numbers)
+        likelihood = carried(numbers[soft]).ravel()
+        states[soft], numbers[soft] = SOFT, np.arange(0, len(likelihood), len(CARRIER))
         variables = np.broadcast_to(np.array([0, *(at for at, _ in fed)], np.int32), states.shape)
-        given = (states >= 0) | ((variables > 0) & (self.time is not None))  # in time, an empty cell withdraws
+        given = (states != NONE) | ((variables > 0) & (self.time is not None))  # in time, an empty cell withdraws
         rows, values = len(states), int(given.sum())
         return Observations(
             names=list(map(str, range(self.entity.max() + 1))), ids=[], entity=self.entity,
             time=np.full(rows, math.nan) if self.time is None else self.time.astype(np.float64),
             flags=np.full(rows, INDEPENDENT * (self.time is None), np.uint8), digest=np.zeros(rows, np.int64),
             start=np.concatenate(([0], given.sum(axis=1).cumsum())), variable=variables[given],
-            input=np.full(values, -1, np.int32), state=states[given], number=np.full(values, math.nan),
-            label=variables[given] == 0, since=np.full(values, math.nan), likelihood=np.zeros(0),
+            input=np.full(values, -1, np.int32), state=states[given], number=numbers[given],
+            label=variables[given] == 0, since=np.full(values, math.nan), likelihood=likelihood,
         )  # fmt: skip
 
 

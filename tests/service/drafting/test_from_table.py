@@ -134,3 +134,41 @@ def test_several_files_are_one_table_with_words_in_any_case(table):
     assert (variables["ill"]["states"], variables["gene"]["states"]) == (["sick", "well"], ["AA", "Aa", "aa"])
     with pytest.raises(BadInput, match="other columns"):
         draft_from_table([paths[0], table(ill=genes, age=np.arange(60))], "ill")
+
+
+def weighted_sum(seed):
+    rng = np.random.default_rng(seed)
+    numbers = rng.uniform(size=(10, 1000))
+    return {f"x{at}": own for at, own in enumerate(numbers)} | {"y": numbers.sum(axis=0) + rng.normal(0, 0.1, 1000) > 5}
+
+
+def test_a_weighted_sum_gets_a_logistic_rule_unless_tables_are_asked_for(table):
+    path = table(**weighted_sum(0))
+    draft, tables = draft_from_table([path], "y"), draft_from_table([path], "y", numbers=False)
+    assert len(draft.document["variables"]["y"]["logistic"]["of"]) == 10 and not draft.warnings
+    assert "gaussian" not in tables.text
+    later = table("later.csv", **weighted_sum(1))
+    assert replayed(draft, later) < 0.2 < 0.3 < replayed(tables, later)
+
+
+def test_states_that_differ_in_how_numbers_go_together_get_gaussians(table):
+    rng = np.random.default_rng(0)
+    state, (first, noise) = rng.integers(2, size=600), rng.normal(size=(2, 600))
+    draft = draft_from_table([table(a=first, b=first * (2 * state - 1) + 0.3 * noise + state, y=state)], "y")
+    assert sorted(len(draft.document["variables"][name]["parents"]) for name in "ab") == [1, 2]
+    assert draft.text.count("gaussian: true") == 2
+
+
+def test_weights_drift_where_the_order_of_rows_matters_but_not_in_a_sorted_table(table):
+    columns = room()
+    del columns["time"]
+    draft = draft_from_table([table(**columns)], "busy")
+    assert "drift" in str(draft.document) and "--no-fading" in draft.warnings[0]
+    assert "drift" not in str(draft_from_table([table(**columns)], "busy", fading=False).document)
+    order = columns["busy"].argsort()
+    assert "drift" not in str(draft_from_table([table(**{k: v[order] for k, v in columns.items()})], "busy").document)
+
+
+def test_a_count_that_keeps_starting_again_is_no_id(table):
+    period = np.arange(960) % 48
+    assert "period" in draft_from_table([table(period=period, dear=period > 30)], "dear").document["variables"]

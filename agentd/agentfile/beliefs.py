@@ -1,0 +1,26 @@
+"""The `beliefs` section."""
+
+from collections.abc import Sequence
+
+from agentd.agentfile.section import Mistake
+from agentd.errors import BadInput
+from agentd.model.model import Model
+
+
+def build_beliefs(names: Sequence[str], model: Model) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Those with states, and the numbers. Scores and labels need states, so numbers alone bring their parents'."""
+    found = list(dict.fromkeys(_find(name, position, model) for position, name in enumerate(names)))
+    numbers, others = [at for at in found if at in model.gaussians], [at for at in found if at not in model.gaussians]
+    if numbers and not others:
+        members = (model.gaussians[model.index[name]] for at in numbers for name in model.gaussians[at].group)
+        others = list(dict.fromkeys(model.index[parent] for member in members for parent in member.discrete))
+        if not others:
+            raise Mistake("beliefs: no parent of these numbers has states; name a variable that has, too", "beliefs")
+    return tuple(others), tuple(numbers)
+
+
+def _find(name: str, position: int, model: Model) -> int:
+    try:
+        return model.find_any(name)
+    except BadInput as error:
+        raise Mistake(f"beliefs: {error}", "beliefs", position) from None

@@ -1,0 +1,1 @@
+"""Variables whose log odds are a weighted sum of readings."""
