@@ -89,8 +89,9 @@ class Terminal(ExitStack):
             self._need_a_daemon()
         if "--mqtt" in arguments:
             self._publish("zigbee2mqtt/study", {"occupancy": True}, retain=True)
-        # Never the machine's own broker.
-        url = self._broker.url if {"--publish", "--mqtt", "watch"} & set(arguments) else "mqtt://127.0.0.1:1"
+        # A command is never left to find the machine's own broker.
+        connects = {"--publish", "--mqtt", "watch"} & set(arguments)
+        url = self._broker.url if connects else f"mqtt://127.0.0.1:{self._ports['closed']}"
         result = CliRunner().invoke(app, arguments, env={"AGENTD_MQTT__URL": url}, catch_exceptions=False)
         assert result.exit_code == 0, result.output
         return result.stdout
