@@ -1,9 +1,11 @@
 """From counts to Dirichlets. Steps that depend on each other count as fewer, independent cases."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from agentd.inference.products import unsigned
 from agentd.kernel import kernel
 from agentd.learning.counts import CALM, TINY, Counts
 from agentd.learning.parts import part, pointer_to
@@ -38,8 +40,6 @@ def dependence(counts: Counts, first: int, size: int, follows_itself: bool, fres
         lag_products += cell.lag_products
         if cell.weight > most:
             most, most_runs = cell.weight, cell.runs
-    if n <= TINY:
-        return 1.0
     per_step = 1 / n
     spread = by_runs = by_blocks = by_lag = 0.0
     for position in range(first, first + size):
@@ -81,38 +81,46 @@ def derive(counts: Counts, variable: int, key: int) -> None:
     α never falls below the prior. The default prior, of one count for each of k states, is divided by min(d, k), or it
     would swamp a few effective cases.
     """
-    family, row, first = counts.families[variable], counts.keys[key], counts.place[key]
+    family, row = counts.families[unsigned(variable)], counts.keys[unsigned(key)]
     if math.isinf(row.strength) or not family.learns:
         return
-    head, table = counts.cells[first], counts.tables[variable]
-    freshness = max(float(table.freshness[table.used - 1]), TINY) if table.used else 1.0
-    d = dependence(counts, first, family.size, family.follows_itself, freshness)
-    per_step = per_partial = 1 / d
+    first, size, first_cell, first_state = counts.place[unsigned(key)], family.size, row.first_cell, family.first_state
+    cells, dirty, theta, prior, trust = counts.cells, counts.cells_dirty, counts.theta, counts.prior, counts.trust
+    head = cells[unsigned(first)]
+    single = steps = weight = 0.0
+    for state in range(size):
+        cell = cells[unsigned(first + state)]
+        single, steps, weight = single + cell.single, steps + cell.steps, weight + cell.weight
+    d = per_step = 1.0
+    if weight > TINY:
+        d = dependence(counts, first, size, family.follows_itself, _freshness(counts.tables[variable]))
+        per_step = 1 / d
+    per_partial, strength = per_step, row.strength
     if head.partial_weight > TINY and not family.follows_itself:
         per_partial = min(per_step, head.partial_weight / head.partial_squares)
-    strength = row.strength
     if not row.stated and per_partial < 1:
-        cases, effective = head.partial_weight, head.partial_weight * per_partial
-        for position in range(first, first + family.size):
-            cell = counts.cells[position]
-            cases += cell.single + cell.steps
-            effective += cell.single + cell.weight * per_step
-        strength /= min(max(cases / max(effective, 1.0), 1.0), family.size)
+        effective = single + weight * per_step + head.partial_weight * per_partial
+        strength /= min(max((single + steps + head.partial_weight) / max(effective, 1.0), 1.0), size)
     total = 0.0
-    for state in range(family.size):
-        cell = counts.cells[first + state]
-        stepped = counts.trust[family.first_state + state] * (cell.weight * per_step + cell.partial * per_partial)
-        learned = max(cell.single + cell.partial_single + stepped, 0.0)
-        counts.theta[row.first_cell + state] = strength * counts.prior[row.first_cell + state] + learned
-        total += counts.theta[row.first_cell + state]
-    for state in range(family.size):
-        cell, counts.cells_dirty[first + state] = counts.cells[first + state], True
-        counts.theta[row.first_cell + state] /= total
+    for state in range(size):
+        cell = cells[unsigned(first + state)]
+        stepped = trust[unsigned(first_state + state)] * (cell.weight * per_step + cell.partial * per_partial)
+        alpha = strength * prior[unsigned(first_cell + state)] + max(cell.single + cell.partial_single + stepped, 0.0)
+        theta[unsigned(first_cell + state)] = alpha
+        total += alpha
+    for state in range(size):
+        cell, p = cells[unsigned(first + state)], theta[unsigned(first_cell + state)] / total
+        theta[unsigned(first_cell + state)], dirty[unsigned(first + state)] = p, True
         if cell.surprise < CALM:
-            cell.dependence, cell.expected = d, counts.theta[row.first_cell + state]
-    counts.total[row.row], head.effective = total, max(total - strength, 0.0)
+            cell.dependence, cell.expected = d, p
+    counts.total[unsigned(row.row)], head.effective = total, max(total - strength, 0.0)
     counts.stamp[-1] += 1
     counts.stamp[variable] = counts.stamp[-1]
+
+
+@part()
+def _freshness(table: Any) -> float:
+    return max(float(table.freshness[table.used - 1]), TINY) if table.used else 1.0
 
 
 @part(forceinline=False)

@@ -33,6 +33,7 @@ TALLY = record(
     sparse="f8",  # in the row for all steps: the steps counted while labels were sparse
     withheld="f8",  # sparse labels that were not counted in the variable's own table at all
     doubt="f8",  # 1 − trust
+    unjudged="f8",  # sparse labels since they were last tested for bias
     # Only in the row for all steps:
     steps="f8",
     labelled="f8",

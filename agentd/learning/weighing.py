@@ -39,6 +39,7 @@ from agentd.learning.selection import (
 from agentd.model.variable import NONE
 
 PROVEN = 30.0  # episodes, after which a verdict is acted on in full
+LOOKS = 64.0  # the test for bias is dear, so it waits until a state's labels grow by 1 / this, or by this many
 UNLIKELY = 1e-4  # labels of one state are reported once fair ones would be this unlikely to be
 
 
@@ -72,10 +73,14 @@ def _weigh_sparse(
 ) -> None:  # fmt: skip
     """Count a sparse label, and set its WEIGHT: 1 / its estimated chance of being labelled, scaled to a mean of 1."""
     head, family = selection.tallies[watched.row], counts.families[watched.variable]
-    selection.tallies[watched.row + 1 + state].sparse += steps
+    own = selection.tallies[watched.row + 1 + state]
+    own.sparse += steps
+    own.unjudged += steps
+    due = own.unjudged >= min(own.sparse / LOOKS, LOOKS)
     head.episodes += episodes
     stratify(selection, watched.row + 1 + state, readings, band, steps)
-    judge(counts, selection, watched, time)
+    if due:
+        judge(counts, selection, watched, time)
     weight.sparse = True
     weight.suspect = head.verdict != FAIR or head.episodes < PROVEN
     if head.verdict == BY_READINGS:
@@ -88,8 +93,9 @@ def _weigh_sparse(
     # Biased labels beside good ones would look like drift, and so cost the good ones their effective cases.
     if head.verdict != FAIR and kinds > 1 and trusted >= MOST_CREDIT and watched.otherwise == NONE and weight.own == 1:
         weight.own = 0.0
-        selection.tallies[watched.row + 1 + state].withheld += steps
-        judge(counts, selection, watched, time)
+        own.withheld += steps
+        if due:
+            judge(counts, selection, watched, time)
 
 
 @part()
@@ -161,7 +167,7 @@ def judge(counts: Counts, selection: Selection, watched: Any, time: float) -> No
     sparse, kinds, sparse_kinds, only = 0.0, 0, 0, 0
     for state in range(family.size):
         tally = states[state]
-        worth[state] = tally.sparse
+        worth[state], tally.unjudged = tally.sparse, 0.0
         sparse += tally.sparse
         kinds += tally.sure + tally.dense + tally.sparse > TINY
         if tally.sparse > TINY:
