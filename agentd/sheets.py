@@ -4,12 +4,32 @@ Everything that must survive a restart lives in a `Sheet`. Its owner marks the r
 packs those rows, and `apply_change` plays them onto the stored copy. A store needs to know nothing else.
 """
 
+import math
+import mmap
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import msgpack
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
+
+_MAPPED_FROM = 2**17  # bytes
+
+
+def untouched(shape: tuple[int, ...], kind: Any) -> np.ndarray:
+    """Zeros that take memory only where they are written, a small page at a time.
+
+    NumPy's own ask for huge pages, of which the first write takes 2 MB and holds up the stream for milliseconds.
+    """
+    kind = np.dtype(kind)
+    size = math.prod(shape) * kind.itemsize
+    if size < _MAPPED_FROM or kind.hasobject:
+        return np.zeros(shape, kind)
+    memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    with suppress(AttributeError, OSError):  # only Linux has them, and not every kernel
+        memory.madvise(mmap.MADV_NOHUGEPAGE)
+    return np.ndarray(shape, kind, memory)
 
 
 class Sheet:
@@ -37,7 +57,6 @@ class Sheet:
         """Have at least `size` rows, the new ones blank and dirty. True if the arrays were replaced."""
         moved = size > len(self.dirty)
         if moved:
-            # Spare rows are never written, so the operating system does not back them with memory.
             room = max(size, 2 * len(self.dirty))
             self.columns = {column: self._with_room(array, room) for column, array in self.columns.items()}
             self.dirty = self._with_room(self.dirty, room)
@@ -57,12 +76,12 @@ class Sheet:
     def clear(self, rows: Any) -> None:
         """Make rows blank again."""
         for column, array in self.columns.items():
-            array[rows] = self.blank[column]
+            _plain(array)[rows] = _plain(self.blank[column])
         self.dirty[rows] = True
 
     def _with_room(self, array: np.ndarray, room: int) -> np.ndarray:
-        larger = np.zeros((room, *array.shape[1:]), array.dtype)
-        larger[: self.size] = array[: self.size]
+        larger = untouched((room, *array.shape[1:]), array.dtype)
+        _plain(larger)[: self.size] = _plain(array)[: self.size]
         return larger
 
 
@@ -111,12 +130,17 @@ def apply_change(sheets: dict[str, Sheet], change: bytes) -> None:
         sheet.size = edit["size"]
         rows = np.frombuffer(edit["rows"], "<i4")
         for array, packed in zip(sheet.columns.values(), edit["columns"], strict=True):
-            array[rows] = _unpack(packed, array.dtype).reshape(len(rows), *array.shape[1:])
+            _plain(array)[rows] = _plain(_unpack(packed, array.dtype)).reshape(len(rows), *array.shape[1:])
 
 
 def _header(sheet: Sheet) -> bytes:
     columns = [(key, dtype_to_descr(row.dtype), row.shape, _pack(row.reshape(-1))) for key, row in sheet.blank.items()]
     return msgpack.packb((sheet.layout, columns))
+
+
+def _plain(array: np.ndarray) -> np.ndarray:
+    """Records as bytes, since NumPy would copy them field by field."""
+    return array.view(f"V{array.itemsize}") if array.dtype.names else array
 
 
 def _pack(array: np.ndarray) -> Any:

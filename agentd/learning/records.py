@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from agentd.sheets import Sheet
+from agentd.sheets import Sheet, untouched
 
 
 def record(**fields: Any) -> np.dtype:
@@ -15,8 +15,8 @@ def record(**fields: Any) -> np.dtype:
 def ledger(name: str, room: int, size: int, layout: Any, **kinds: Any) -> Sheet:
     """A sheet of zeros with room for all the rows that it can come to have. Rows cost no memory until written."""
     sheet = Sheet(name, {column: np.zeros((), kind) for column, kind in kinds.items()}, layout=layout)
-    sheet.columns = {column: np.zeros(room, kind) for column, kind in kinds.items()}
-    sheet.size, sheet.dirty = size, np.zeros(room, np.bool_)
+    sheet.columns = {column: untouched((room,), kind) for column, kind in kinds.items()}
+    sheet.size, sheet.dirty = size, untouched((room,), np.bool_)
     sheet.dirty[:size] = True
     return sheet
 
