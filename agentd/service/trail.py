@@ -3,7 +3,7 @@
 import numpy as np
 
 from agentd.model.variable import NONE
-from agentd.sheets import Sheet
+from agentd.sheets import Sheet, untouched
 
 POINTS = 240  # for an entity
 BYTES = 16 * 2**20
@@ -14,8 +14,9 @@ class Trail:
 
     def __init__(self, columns: int) -> None:
         rings = max(BYTES // (POINTS * 8 * (columns + 1)), 1)
-        self._times = np.zeros((rings, POINTS))
-        self._numbers = np.zeros((rings, POINTS, 2, columns), np.float32)
+        # By point, so that memory is taken as the rings fill.
+        self._times = untouched((POINTS, rings), np.float64)
+        self._numbers = untouched((POINTS, rings, 2, columns), np.float32)
         self._written = np.zeros(rings, np.int64)
         self._owner = np.full(rings, NONE)
         self._looked_at = np.zeros(rings, np.int64)
@@ -28,7 +29,7 @@ class Trail:
         self._give(free[: len(wanting)], wanting[: len(free)])
         kept = (self._entities["ring"][rows] != NONE) & np.isfinite(times)
         rings = self._entities["ring"][rows[kept]]
-        at = rings, self._written[rings] % POINTS
+        at = self._written[rings] % POINTS, rings
         self._times[at], self._numbers[at] = times[kept], np.stack((p[kept], sd[kept]), axis=1)
         self._written[rings] += 1
 
@@ -42,7 +43,7 @@ class Trail:
         ring = self._entities["ring"][row]
         self._looked_at[ring] = self._looked_at.max() + 1
         order = np.arange(max(self._written[ring] - POINTS, 0), self._written[ring]) % POINTS
-        return self._times[ring, order], self._numbers[ring, order, 0], self._numbers[ring, order, 1]
+        return self._times[order, ring], self._numbers[order, ring, 0], self._numbers[order, ring, 1]
 
     def forget(self, rows: np.ndarray) -> None:
         self._owner[np.isin(self._owner, rows)] = NONE
