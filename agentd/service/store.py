@@ -1,25 +1,16 @@
-"""The state file: SQLite, one writer, one synced commit for each change record.
-
-A commit only appends its record to `log`. From time to time the log is folded into `pieces`, each of which holds some
-rows of one block of one sheet, and a block's pieces are merged once they repeat too many rows. So no step costs more
-for a larger state, and the file stays within about twice the state's size.
-"""
+"""The state file: SQLite, one writer, one synced commit for each change record."""
 
 import fcntl
 import os
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from itertools import groupby
 from pathlib import Path
 from typing import Self
 
-import msgpack
-from xxhash import xxh32_intdigest as checksum
-
 from agentd.errors import BadInput, Failure
-from agentd.service.patches import Patch, merge, row_bytes, row_count, split, unpack
-from agentd.sheets import Sheet, apply_change
+from agentd.service import pieces
+from agentd.sheets import Sheet
 
 VERSION = 1
 _APPLICATION = int.from_bytes(b"agtd")
@@ -28,23 +19,12 @@ _SCHEMA = f"""
     BEGIN;
     PRAGMA application_id = {_APPLICATION};
     PRAGMA user_version = {VERSION};
-    CREATE TABLE log (id INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, data BLOB NOT NULL);
-    CREATE TABLE sheets (
-        name TEXT PRIMARY KEY, size INTEGER NOT NULL, rows_per_block INTEGER,
-        checksum INTEGER NOT NULL, header BLOB NOT NULL
-    );
-    CREATE TABLE pieces (
-        id INTEGER PRIMARY KEY, sheet TEXT NOT NULL, block INTEGER NOT NULL, rows INTEGER NOT NULL,
-        checksum INTEGER NOT NULL, data BLOB NOT NULL
-    );
-    CREATE INDEX pieces_by_block ON pieces (sheet, block, id, rows);
+    {pieces.TABLES}
     COMMIT;
 """
 
 LOG_BYTES = 4 * 2**20
 LOG_RECORDS = 256
-BLOCK_BYTES = 2**20
-PIECES_PER_BLOCK = 32
 _WAL_PAGES = 2000  # several logs reuse the same pages, of which a checkpoint copies only the last
 
 
@@ -65,7 +45,7 @@ def read_state(path: Path, wanted: Callable[[str], bool] = lambda name: True) ->
     if not Path(path).exists():
         return {}
     with reading(path) as database:
-        return _read(database, wanted) if _has_schema(database, path) else {}
+        return pieces.read(database, wanted) if _has_schema(database, path) else {}
 
 
 @contextmanager
@@ -112,7 +92,7 @@ class Store:
 
     def load(self) -> dict[str, Sheet]:
         with _explained(self.path, "read"):
-            return _read(self._database, lambda name: True)
+            return pieces.read(self._database, lambda name: True)
 
     def commit(self, change: bytes) -> None:
         """When this returns, the change survives a power cut."""
@@ -127,7 +107,7 @@ class Store:
                     if len(change) >= LOG_BYTES:
                         self._fold(change)
                         return
-            self._database.execute("INSERT INTO log (checksum, data) VALUES (?, ?)", (checksum(change), change))
+            pieces.append(self._database, change)
             self._log_bytes += len(change)
             self._log_records += 1
 
@@ -167,9 +147,7 @@ class Store:
             f"PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = {8 * LOG_BYTES};"
             f"PRAGMA secure_delete = OFF; PRAGMA cache_size = -{LOG_BYTES // 2048}; PRAGMA wal_autocheckpoint = 0;"
         )
-        self._log_records, self._log_bytes = self._database.execute(
-            "SELECT count(*), total(length(data)) FROM log"
-        ).fetchone()
+        self._log_records, self._log_bytes = pieces.log_size(self._database)
         self._crowded: list[tuple[str, int]] = []
         self._writing = True
 
@@ -198,58 +176,15 @@ class Store:
         if self._log_full:
             self._fold()
         elif self._crowded:
-            self._merge_block(*self._crowded.pop())
+            pieces.merge_block(self._database, *self._crowded.pop())
 
     def _fold(self, *newer: bytes) -> None:
-        """Moves the log, and then `newer`, into pieces."""
-        with _transaction(self._database):
-            for name, patches in _by_sheet([*_log(self._database), *newer]).items():
-                self._fold_sheet(name, patches)
-            self._database.execute("DELETE FROM log")
-            overdue, self._crowded = self._crowded, []
+        pieces.fold(self._database, newer)
+        overdue, self._crowded = self._crowded, []
         self._log_bytes = self._log_records = 0
         for block in overdue:  # records are so large that `_tidy` never gets to these
-            self._merge_block(*block)
-        self._crowded = self._database.execute(
-            "SELECT sheet, block FROM pieces JOIN sheets ON name = sheet GROUP BY sheet, block "
-            "HAVING count(*) > ? OR count(*) > 1 AND sum(rows) > 2 * min(size, rows_per_block)",
-            (PIECES_PER_BLOCK,),
-        ).fetchall()
-
-    def _fold_sheet(self, name: str, patches: list[Patch]) -> None:
-        execute = self._database.execute
-        stored = execute("SELECT header, rows_per_block FROM sheets WHERE name = ?", (name,)).fetchone()
-        header, rows_per_block = stored or (b"", None)
-        first = 0
-        for position, patch in enumerate(patches):
-            if patch.get("header", header) != header:  # the sheet starts anew
-                execute("DELETE FROM pieces WHERE sheet = ?", (name,))
-                header, rows_per_block, first = patch["header"], None, position
-        size = patches[-1]["size"]
-        merged = merge(patches[first:], size)
-        if row_count(merged):
-            rows_per_block = rows_per_block or max(1, BLOCK_BYTES // row_bytes(merged))
-            for block, piece in split(merged, rows_per_block):
-                self._add_piece(name, block, piece)
-        execute("REPLACE INTO sheets VALUES (?, ?, ?, ?, ?)", (name, size, rows_per_block, checksum(header), header))
-
-    def _merge_block(self, name: str, block: int) -> None:
-        execute = self._database.execute
-        with _transaction(self._database):
-            (size,) = execute("SELECT size FROM sheets WHERE name = ?", (name,)).fetchone()
-            stored = execute(
-                "SELECT checksum, data FROM pieces WHERE sheet = ? AND block = ? ORDER BY id", (name, block)
-            )
-            if pieces := [unpack(_checked(*piece)) for piece in stored]:
-                execute("DELETE FROM pieces WHERE sheet = ? AND block = ?", (name, block))
-                self._add_piece(name, block, merge(pieces, size))
-
-    def _add_piece(self, name: str, block: int, piece: Patch) -> None:
-        data = msgpack.packb(piece)
-        self._database.execute(
-            "INSERT INTO pieces (sheet, block, rows, checksum, data) VALUES (?, ?, ?, ?, ?)",
-            (name, block, row_count(piece), checksum(data), data),
-        )
+            pieces.merge_block(self._database, *block)
+        self._crowded = pieces.crowded_blocks(self._database)
 
 
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
@@ -269,54 +204,6 @@ def _has_schema(database: sqlite3.Connection, path: Path) -> bool:
     if version != VERSION:
         raise Damaged(f"the state file {path} has version {version}, and this agentd reads {VERSION}; upgrade agentd")
     return True
-
-
-def _read(database: sqlite3.Connection, wanted: Callable[[str], bool]) -> dict[str, Sheet]:
-    """A block at a time, so that loading takes little more memory than the sheets."""
-    sheets: dict[str, Sheet] = {}
-    with _transaction(database):
-        for name, size, *header in database.execute("SELECT name, size, checksum, header FROM sheets").fetchall():
-            if wanted(name):
-                _read_sheet(database, sheets, name, size, _checked(*header))
-        for record in _log(database):
-            apply_change(sheets, msgpack.packb({name: edit for name, edit in unpack(record).items() if wanted(name)}))
-    for sheet in sheets.values():
-        sheet.dirty[:] = False
-    return sheets
-
-
-def _read_sheet(database: sqlite3.Connection, sheets: dict[str, Sheet], name: str, size: int, header: bytes) -> None:
-    blank = [b""] * len(unpack(header)[1])
-    apply_change(sheets, msgpack.packb({name: {"header": header, "size": size, "rows": b"", "columns": blank}}))
-    stored = database.execute("SELECT block, checksum, data FROM pieces WHERE sheet = ? ORDER BY block, id", (name,))
-    for _, pieces in groupby(stored, key=lambda piece: piece[0]):
-        apply_change(sheets, msgpack.packb({name: merge([unpack(_checked(*piece[1:])) for piece in pieces], size)}))
-
-
-def _log(database: sqlite3.Connection) -> Iterator[bytes]:
-    return (_checked(*record) for record in database.execute("SELECT checksum, data FROM log ORDER BY id"))
-
-
-def _by_sheet(records: Iterable[bytes]) -> dict[str, list[Patch]]:
-    patches: dict[str, list[Patch]] = {}
-    for record in records:
-        for name, patch in unpack(record).items():
-            patches.setdefault(name, []).append(patch)
-    return patches
-
-
-def _checked(expected: int, data: bytes) -> bytes:
-    """SQLite checks its own structure, but not what it holds."""
-    if not isinstance(data, bytes) or checksum(data) != expected:
-        raise sqlite3.DatabaseError("a checksum does not match")
-    return data
-
-
-@contextmanager
-def _transaction(database: sqlite3.Connection) -> Iterator[None]:
-    database.execute("BEGIN")
-    with database:
-        yield
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 import numpy as np
 import pytest
 
+from agentd.service import pieces
 from agentd.service import store as store_module
 from agentd.service.store import VERSION, Damaged, Locked, Store, WriteFailed, read_state
 from agentd.sheets import Sheet, take_change
@@ -20,8 +21,10 @@ def path(tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    for name, value in {"LOG_BYTES": 3000, "LOG_RECORDS": 7, "BLOCK_BYTES": 1000, "PIECES_PER_BLOCK": 3}.items():
-        monkeypatch.setattr(store_module, name, value)
+    monkeypatch.setattr(store_module, "LOG_BYTES", 3000)
+    monkeypatch.setattr(store_module, "LOG_RECORDS", 7)
+    monkeypatch.setattr(pieces, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(pieces, "PIECES_PER_BLOCK", 3)
 
 
 def sheet(name="rooms", size=0, layout=None):
