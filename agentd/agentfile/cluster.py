@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -47,6 +47,16 @@ class Cluster(Section):
     def address(self) -> str:
         """The servers without users and passwords, so that they can be shown."""
         return ", ".join(urlsplit(server).netloc.rpartition("@")[2] for server in self.servers)
+
+    @property
+    def credentials(self) -> dict[str, str]:
+        """Those of the first server that has any, percent-decoded. A user without a password is a token."""
+        for parts in map(urlsplit, self.servers):
+            if parts.username and parts.password is not None:
+                return {"user": unquote(parts.username), "password": unquote(parts.password)}
+            if parts.username:
+                return {"token": unquote(parts.username)}
+        return {}
 
     @property
     def tls(self) -> bool:

@@ -9,23 +9,26 @@ async with daemon.running():
 
 import asyncio
 import random
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from typing import Any
 
 from agentd.agent.agent import Agent
 from agentd.agent.output import Output
+from agentd.agentfile.reader import read_agent
 from agentd.agentfile.spec import Spec
-from agentd.errors import BadInput
-from agentd.service import control, systemd
+from agentd.errors import BadInput, Error
+from agentd.service import control, credentials, systemd
 from agentd.service.clock import Clock
-from agentd.service.host import Host, check_runnable
+from agentd.service.host import Host
 from agentd.service.logs import log
 from agentd.service.marker import Marker
 from agentd.service.mqtt import Disconnected, connect
 from agentd.service.stats import Stats
 from agentd.service.store import Store
 from agentd.service.stream import Stream
+from agentd.service.subscription import window_of
+from agentd.service.tasks import beside, until_one_ends
 from agentd.service.topics import Topics
 
 FIRST_RETRY, LONGEST_RETRY = 0.1, 2.0  # seconds
@@ -37,14 +40,15 @@ _REMINDER = 60.0  # seconds between log lines about the same trouble
 
 class Daemon:
     def __init__(self, spec: Spec, clock: Clock | None = None) -> None:
-        check_runnable(spec)
+        _check_runnable(spec)
         self.stats = Stats()
         self.clock = clock or Clock()
         self.observers: list[Callable[[Output], None]] = []  # called on the event loop, so they must be quick
+        self.on_new_agent: Callable[[], object] = lambda: None  # the first, and each that replaces it
         self.http_address: tuple[str, int] | None = None  # once it listens, with the port that 0 became
         self.host: Host | None = None  # once the state is read and the kernels are compiled
         self.marker = Marker(client_id(spec), self.stats)
-        self._first_spec = spec
+        self._spec = spec
         self._short_lived = 0
         self._stream: Stream | None = None
         self._stop = asyncio.Event()
@@ -52,7 +56,7 @@ class Daemon:
 
     @property
     def spec(self) -> Spec:
-        return self.host.spec if self.host else self._first_spec
+        return self.host.spec if self.host else self._spec
 
     @property
     def agent(self) -> Agent | None:
@@ -120,15 +124,17 @@ class Daemon:
     async def run(self) -> None:
         """Until `stop`."""
         async with AsyncExitStack() as stack:
-            stack.callback(asyncio.create_task(systemd.feed_watchdog(lambda: self.healthy)).cancel)
+            await stack.enter_async_context(beside(systemd.feed_watchdog(lambda: self.healthy)))
             store = stack.enter_context(Store(self.spec.state))
             await self._start_servers(stack)
             log.info("starting", agent=self.spec.name, state=str(store.path))
             self.host = host = await asyncio.to_thread(Host, self.spec, store, self.stats)
             stack.enter_context(closing(host.journal))
+            host.on_replaced = self.on_new_agent
+            self.on_new_agent()
             async with control.listening(store.path, host.obey):
                 serving = self._serve(lambda: self._serve_one_connection(host))
-                await until_one_ends(serving, host.journal.run(), self._reloads(host), self._overdue())
+                await until_one_ends(serving, host.journal.run(), self._reloads(host.reload), self._overdue())
             await host.journal.commit()
         log.info("stopped")
 
@@ -149,11 +155,32 @@ class Daemon:
         if self._stream:
             await asyncio.sleep(GOODBYE)
 
-    async def _reloads(self, host: Host) -> None:
+    async def _reloads(self, adopt: Callable[[Spec], Awaitable[None]]) -> None:
+        """A file that cannot be used leaves the agent as it is."""
         while True:
             await self._reload.wait()
             self._reload.clear()
-            await host.reload()
+            try:
+                spec = await asyncio.to_thread(read_agent, self.spec.path)
+                _check_runnable(spec)
+                for key, (after, before) in self._fixed_settings(spec, self.spec).items():
+                    if after != before:
+                        raise BadInput(f"{spec.path}: a change of `{key}` needs a restart")
+                await adopt(spec)
+            except Exception as error:
+                self.stats.reloads["refused"] += 1
+                trace = not isinstance(error, Error)
+                log.error("the agent file was not reloaded; the old agent goes on", cause=str(error), exc_info=trace)
+            else:
+                self.stats.reloads["done"] += 1
+                log.info("reloaded", file=str(spec.path))
+
+    def _fixed_settings(self, new: Spec, old: Spec) -> dict[str, tuple[Any, Any]]:
+        """What a reload cannot change, as each file has it."""
+        fixed = {key: (getattr(new, key), getattr(old, key)) for key in ("name", "state", "http", "cluster")}
+        if "embedded" in (new.mqtt.address.scheme, old.mqtt.address.scheme):
+            fixed["mqtt.url"] = new.mqtt.url, old.mqtt.url
+        return fixed
 
     async def _serve(self, one_connection: Callable[[], Awaitable[None]]) -> None:
         delay, said, said_at = FIRST_RETRY, "", 0.0
@@ -177,7 +204,7 @@ class Daemon:
     async def _serve_one_connection(self, host: Host) -> None:
         spec = host.spec
         will = Topics(spec.name).status, b"offline"
-        async with connect(spec.mqtt, client_id(spec), will, spec.limits.payload) as connection:
+        async with connect(spec.mqtt, client_id(spec), will, spec.limits.payload, window_of(spec)) as connection:
             self.stats.connections += 1
             self._stream, began = Stream(self, host, connection), self.clock.steady()
             try:
@@ -201,13 +228,7 @@ def client_id(spec: Spec) -> str:
     return spec.mqtt.client_id or f"agentd-{spec.name}"
 
 
-async def until_one_ends(*work: Coroutine[Any, Any, None]) -> None:
-    tasks = [asyncio.create_task(each) for each in work]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    for task in done:
-        task.result()
+def _check_runnable(spec: Spec) -> None:
+    if not spec.beliefs:
+        raise BadInput(f"{spec.path}: there is nothing to publish; name some variables in `beliefs`")
+    credentials.check_files(spec.mqtt)

@@ -1,15 +1,14 @@
 """The running agent and its state file, and everything that replaces or edits the agent while the daemon runs."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 from agentd.agent.agent import Agent
-from agentd.agentfile.reader import read_agent
 from agentd.agentfile.spec import Spec
-from agentd.errors import BadInput, Error, quote
-from agentd.service import asks, backup, credentials
+from agentd.errors import BadInput, quote
+from agentd.service import asks, backup
 from agentd.service.control import Order
 from agentd.service.journal import Journal
 from agentd.service.logs import log
@@ -23,12 +22,6 @@ from agentd.service.topics import Topics
 from agentd.sheets import Saved
 
 
-def check_runnable(spec: Spec) -> None:
-    if not spec.beliefs:
-        raise BadInput(f"{spec.path}: there is nothing to publish; name some variables in `beliefs`")
-    credentials.check_files(spec.mqtt)
-
-
 class Host:
     """Whoever uses `agent` across an `await` holds `turn`."""
 
@@ -39,24 +32,12 @@ class Host:
         self.turn = asyncio.Lock()
         self.journal = Journal(store, Outbox(saved), stats)
         self.quarantine = Quarantine(self.journal)
-        self._stats = stats
+        self.on_replaced: Callable[[], object] = lambda: None  # the agent
         self._adopt(spec, _build(spec, saved))
 
-    async def reload(self) -> None:
-        """A file that cannot be used leaves the agent as it is."""
-        try:
-            spec = await asyncio.to_thread(read_agent, self.spec.path)
-            check_runnable(spec)
-            _check_replaces(spec, self.spec)
-            async with self._paused():
-                await self._rebuild(spec)
-        except Exception as error:
-            self._stats.reloads["refused"] += 1
-            unforeseen = not isinstance(error, Error)
-            log.error("the agent file was not reloaded; the old agent goes on", cause=str(error), exc_info=unforeseen)
-        else:
-            self._stats.reloads["done"] += 1
-            log.info("reloaded", file=str(spec.path))
+    async def reload(self, spec: Spec) -> None:
+        async with self._paused():
+            await self._rebuild(spec)
 
     async def recover(self) -> None:
         """Goes back to the last commit, after the agent raised an exception halfway through a change."""
@@ -110,6 +91,7 @@ class Host:
         self.spec = spec
         self.agent = self.journal.agent = agent
         clear_dropped_decisions(spec, agent, self.journal)
+        self.on_replaced()
 
 
 def clear_dropped_decisions(spec: Spec, agent: Agent, journal: Journal) -> None:
@@ -128,13 +110,3 @@ def _build(spec: Spec, saved: Saved) -> Agent:
     for note in agent.learner.notes:
         log.warning(note)
     return agent
-
-
-def _check_replaces(new: Spec, old: Spec) -> None:
-    fixed = {"name": (new.name, old.name), "state": (new.state, old.state), "http": (new.http, old.http)}
-    fixed["cluster"] = new.cluster, old.cluster
-    if "embedded" in (new.mqtt.address.scheme, old.mqtt.address.scheme):
-        fixed["mqtt.url"] = new.mqtt.url, old.mqtt.url
-    for key, (after, before) in fixed.items():
-        if after != before:
-            raise BadInput(f"{new.path}: a change of `{key}` needs a restart")

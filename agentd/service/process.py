@@ -6,13 +6,14 @@ import gc
 import os
 import signal
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 from agentd.agentfile.reader import read_agent
 from agentd.kernel import announcer
 from agentd.service import logs
 from agentd.service.daemon import Daemon
+from agentd.service.stream import TICK
+from agentd.service.tasks import beside
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 
@@ -37,13 +38,10 @@ async def _run(daemon: Daemon) -> None:
     loop.add_signal_handler(signal.SIGHUP, daemon.reload)
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, _stop, daemon)
-    chores = asyncio.gather(_spare_the_collector(daemon), _give_memory_back(), return_exceptions=True)
-    try:
+    # A stream lets go of the old agent at its next turn.
+    daemon.on_new_agent = lambda: loop.call_later(2 * TICK if daemon.connected else 0, _spare_the_collector)
+    async with beside(_give_memory_back()):
         await daemon.run()
-    finally:
-        chores.cancel()
-        with suppress(asyncio.CancelledError):
-            await chores
 
 
 def _stop(daemon: Daemon) -> None:
@@ -52,16 +50,11 @@ def _stop(daemon: Daemon) -> None:
     daemon.stop()
 
 
-async def _spare_the_collector(daemon: Daemon) -> None:
+def _spare_the_collector() -> None:
     """A full collection walks every object of the libraries, which stops the stream for 100 ms. Do one per agent."""
-    collected = id(None), False
-    while True:
-        if (id(daemon.agent), daemon.started) != collected:
-            collected = id(daemon.agent), daemon.started
-            gc.unfreeze()
-            gc.collect()
-            gc.freeze()
-        await asyncio.sleep(0.1 if daemon.started else 0.002)  # the first is to be over before the daemon is ready
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
 
 
 def _tune_allocator() -> None:

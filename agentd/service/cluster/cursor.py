@@ -8,7 +8,7 @@ import msgpack
 import numpy as np
 
 from agentd.service.cluster import inbox
-from agentd.service.cluster.jetstream import Conflict, JetStream
+from agentd.service.cluster.jetstream import Conflict, JetStream, Unavailable
 from agentd.service.outbox import Outbox
 
 NOTE = "inbox"
@@ -45,11 +45,7 @@ class Cursor:
     async def fetch(self) -> None:
         if self.items or not self.waiting:
             return
-        numbers = range(self.done + 1, self.last + 1)[:_READ_AHEAD]
-        messages = await self._engine.patiently(lambda: self._engine.read(self.stream, numbers))
-        if not messages:
-            raise Conflict(f"{self.stream} no longer has item {numbers.start}")
-        self.items += map(msgpack.unpackb, messages)
+        self.items += map(msgpack.unpackb, await self._engine.patiently(self._read))
 
     def take(self, most: int) -> inbox.Item | None:
         """The next item, or about `most` of its messages. None for a repeat."""
@@ -74,6 +70,14 @@ class Cursor:
         """Call it before each commit."""
         self._serials = dict(list(self._serials.items())[-SENDERS:])
         self._notes.note(NOTE, [*self.position, list(map(list, self._serials.items()))])
+
+    async def _read(self) -> list[bytes]:
+        numbers = range(self.done + 1, self.last + 1)[:_READ_AHEAD]
+        if messages := await self._engine.read(self.stream, numbers):
+            return messages
+        if (await self._engine.span(self.stream)).start > numbers.start:
+            raise Conflict(f"{self.stream} no longer has item {numbers.start}")
+        raise Unavailable(f"{self.stream} does not have item {numbers.start} yet")  # a new leader is catching up
 
     def _finish(self) -> None:
         self.items.popleft()

@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from functools import partial
 
+import msgpack
 from xxhash import xxh3_64_intdigest
 
 from agentd.agentfile.spec import Spec
@@ -13,7 +14,7 @@ from agentd.errors import BadInput, quote, suggest
 from agentd.ingest.decoder import Decoder
 from agentd.ingest.payload import entity_name, parse, too_large
 from agentd.ingest.topics import subscriptions
-from agentd.service.cluster import inbox
+from agentd.service.cluster import inbox, leases
 from agentd.service.cluster.post import Post
 from agentd.service.daemon import client_id
 from agentd.service.logs import log
@@ -21,6 +22,8 @@ from agentd.service.marker import Marker
 from agentd.service.mqtt import Connection, connect
 from agentd.service.packets import Message
 from agentd.service.stream import BATCH, TICK
+from agentd.service.subscription import window_of
+from agentd.service.tasks import beside
 from agentd.service.topics import Topics
 
 Items = list[tuple[int, inbox.Item]]  # each with its partition
@@ -53,32 +56,46 @@ class Ingress:
 
     async def run(self) -> None:
         await self._post.leases.until_safe(self._key)
-        async with connect(self._spec.mqtt, self._client_id, None, self._spec.limits.payload) as connection:
-            # In a task, since the broker's answer may be behind more messages than the connection holds.
-            subscribing = asyncio.create_task(self._subscribe(connection))
+        spec = self._spec
+        async with connect(spec.mqtt, self._client_id, None, spec.limits.payload, window_of(spec)) as connection:
+            self._marker.begin()
             try:
-                self._marker.begin()
-                while not self.leaving:
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(TICK):
-                            await connection.until(lambda: connection.pending > 0 or bool(connection.lost))
-                    await connection.refilled()
-                    if connection.lost:
-                        raise connection.lost
-                    await self._pass_on(connection, connection.take(BATCH))
-                    if not self.online and subscribing.done():
-                        subscribing.result()
-                        self._catch_up(connection)
+                # Beside, since the broker's answer may be behind more messages than the connection holds.
+                async with beside(self._subscribe(connection)) as (subscribing,):
+                    while not self.leaving:
+                        await self._turn(connection)
+                        if not self.online and subscribing.done():
+                            subscribing.result()
+                            self._catch_up(connection)
                 await self._pass_on(connection, connection.take(connection.pending))  # those at QoS 0 would be lost
             finally:
                 self._marker.connection_lost()
-                subscribing.cancel()
-                await asyncio.gather(subscribing, return_exceptions=True)
+
+    async def _turn(self, connection: Connection) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(TICK):
+                await connection.until(lambda: connection.pending > 0 or bool(connection.lost))
+        await connection.refilled()
+        if connection.lost:
+            raise connection.lost
+        await self._pass_on(connection, connection.take(BATCH))
 
     async def _subscribe(self, connection: Connection) -> None:
-        if self._foreign:
-            await connection.unsubscribe(self._foreign)
-        await self._marker.subscribe(connection, self._filters, self._topics.sync)
+        """The session keeps an earlier file's filters, and a message that matches two may be delivered twice."""
+        engine, key = self._post.engine, f"filters.{self._key}"
+
+        async def note(filters: list[str]) -> None:
+            await engine.patiently(lambda: engine.put(leases.BUCKET, key, msgpack.packb(filters)))
+
+        stored, _ = await engine.patiently(lambda: engine.get(leases.BUCKET, key))
+        before = msgpack.unpackb(stored) if stored else []
+        stale = [name for name in dict.fromkeys(before + self._foreign) if name not in self._filters]
+        if before != self._filters:
+            await note(self._filters + stale)
+        subscribing = self._marker.subscribe(connection, self._filters, self._topics.sync)
+        await asyncio.gather(subscribing, connection.unsubscribe(stale))
+        if before != self._filters:
+            await note(self._filters)
 
     def _catch_up(self, connection: Connection) -> None:
         if not connection.pending:

@@ -30,10 +30,11 @@ _REMINDER = 10.0  # seconds between log lines about waiting
 _HEADROOM = 4096  # bytes of a message that are left for its headers and framing
 _STANDS_ALONE = 10074  # the error for replicas on a server that has no peers
 _WRONG_SEQUENCE = (10071, 10164)
+_ELECTED = "$JS.EVENT.ADVISORY.STREAM.LEADER_ELECTED.*"  # the last level names the stream
 _CONNECTION: dict[str, Any] = {
     "max_reconnect_attempts": -1,
     "reconnect_time_wait": 0.25,
-    "ping_interval": 2,
+    "ping_interval": 1,
     "max_outstanding_pings": 3,
 }
 
@@ -58,7 +59,10 @@ async def connect(settings: Cluster, agent: str, patience: float = PATIENCE) -> 
 
 
 class JetStream:
-    """Streams and buckets go by short names. Reads come from a stream's leader, never from a replica that may lag."""
+    """Streams and buckets go by short names. Reads come from a stream's leader, never from a replica that may lag.
+
+    Nothing answers a request to a stream that has lost its leader. It is given up as soon as another is announced.
+    """
 
     def __init__(self, settings: Cluster, agent: str, patience: float) -> None:
         self.settings = settings
@@ -68,6 +72,7 @@ class JetStream:
         self._streams = self._client.jetstream(timeout=TIMEOUT)
         self._cause = "it did not answer in time"
         self._said = -math.inf
+        self._unanswered: dict[asyncio.Timeout, str] = {}  # with the stream that each request went to
 
     @property
     def room(self) -> int:
@@ -80,9 +85,18 @@ class JetStream:
             if not self._client.is_connected:
                 self._say(self._cause)
 
-        connecting = self._client.connect(self.settings.servers, note, tls=self._tls_context(), **_CONNECTION)
+        async def elected(advisory: Any) -> None:
+            self._give_up(advisory.subject.rpartition(".")[2])
+
+        async def disconnected() -> None:
+            self._give_up(*self._unanswered.values())
+
+        settings, options = self.settings, _CONNECTION | self.settings.credentials
+        connecting = self._client.connect(settings.servers, note, disconnected, tls=self._tls_context(), **options)
         try:
-            await asyncio.wait_for(connecting, None if math.isinf(self._patience) else 2 * TIMEOUT)
+            async with asyncio.timeout(None if math.isinf(self._patience) else 2 * TIMEOUT):
+                await connecting
+            await self._client.subscribe(_ELECTED, cb=elected)
         except (TimeoutError, OSError, nats.errors.Error):
             raise Failure(f"cannot connect to NATS at {self.settings.address}: {self._cause}") from None
 
@@ -114,17 +128,20 @@ class JetStream:
         await self._make(f"KV_{name}", lambda replicas: self._streams.create_key_value(bucket=name, replicas=replicas))
 
     async def has_bucket(self, bucket: str) -> bool:
-        return await self.patiently(lambda: self._request(self._exists(f"KV_{self._name(bucket)}")))
+        name = f"KV_{self._name(bucket)}"
+        return await self.patiently(lambda: self._request(self._exists(name), name))
 
     async def span(self, stream: str) -> range:
         """The sequence numbers that a stream holds. They start at 1."""
-        state = (await self._request(self._streams.stream_info(self._name(stream)))).state
+        name = self._name(stream)
+        state = (await self._request(self._streams.stream_info(name), name)).state
         return range(max(state.first_seq, 1), state.last_seq + 1)
 
     async def append(self, stream: str, data: bytes, after: int | None = None) -> int:
         """The message's sequence number. With `after`, a Conflict unless that is the stream's last."""
         headers = None if after is None else {api.Header.EXPECTED_LAST_SEQUENCE.value: str(after)}
-        return (await self._request(self._streams.publish(self._name(stream), data, headers=headers))).seq
+        name = self._name(stream)
+        return (await self._request(self._streams.publish(name, data, headers=headers), name)).seq
 
     async def read(self, stream: str, numbers: range) -> list[bytes]:
         """Messages by sequence number, up to the first that the stream does not hold."""
@@ -134,7 +151,7 @@ class JetStream:
 
     async def trim(self, stream: str, before: int) -> None:
         if before > 1:
-            await self._request(self._streams.purge_stream(self._name(stream), seq=before))
+            await self._request(self._streams.purge_stream(self._name(stream), seq=before), self._name(stream))
 
     async def get(self, bucket: str, key: str) -> tuple[bytes, int]:
         """A key's value and revision; 0 if it has none."""
@@ -145,8 +162,9 @@ class JetStream:
     async def put(self, bucket: str, key: str, value: bytes, revision: int | None = None) -> int:
         """The new revision. With `revision`, a Conflict unless that is the key's last."""
         headers = None if revision is None else {api.Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(revision)}
-        subject = f"$KV.{self._name(bucket)}.{key}"
-        return (await self._request(self._streams.publish(subject, value, headers=headers))).seq
+        name = self._name(bucket)
+        putting = self._streams.publish(f"$KV.{name}.{key}", value, headers=headers)
+        return (await self._request(putting, f"KV_{name}")).seq
 
     async def ring(self, stream: str, number: int) -> None:
         """Tells whoever listens that a stream has this message. It may be lost, so listeners also look themselves."""
@@ -183,7 +201,7 @@ class JetStream:
                         raise
                     await create(1)
 
-        await self.patiently(lambda: self._request(find_or_create()))
+        await self.patiently(lambda: self._request(find_or_create(), name))
 
     async def _get(self, name: str, **which: Any) -> Any:
         async def get() -> Any:
@@ -194,18 +212,28 @@ class JetStream:
                     raise
                 return None
 
-        return await self._request(get())
+        return await self._request(get(), name)
 
-    async def _request(self, request: Awaitable[T]) -> T:
+    async def _request(self, request: Awaitable[T], stream: str) -> T:
+        limit = asyncio.timeout(None)
         try:
-            return await request
+            async with limit:
+                self._unanswered[limit] = stream
+                return await request
         except errors.APIError as error:
             if error.err_code in _WRONG_SEQUENCE:
                 raise Conflict("another worker has written meanwhile") from None
             cause = error.description or "nothing answers; is JetStream enabled?"
         except (nats.errors.Error, TimeoutError, OSError) as error:
             cause = str(error) or "it did not answer in time"
+        finally:
+            del self._unanswered[limit]
         raise Unavailable(f"JetStream at {self.settings.address}: {cause}")
+
+    def _give_up(self, *streams: str) -> None:
+        for limit, stream in self._unanswered.items():
+            if stream in streams and not limit.expired():
+                limit.reschedule(0)
 
     def _say(self, cause: str) -> None:
         if math.isinf(self._patience) and time.monotonic() - self._said > _REMINDER:

@@ -35,7 +35,7 @@ class Shares:
     def __init__(self, spec: Spec, engine: JetStream) -> None:
         self.members: dict[int, Member] = {}
         self.drifted: set[tuple[int, int, int]] = set()  # partition, variable and key
-        self._spec, self._engine = spec, engine
+        self.spec, self._engine = spec, engine
         self._partitions = range(engine.settings.partitions)
         self._shares: dict[int, Share] = {}
         self._packed: dict[int, bytes] = {}  # of members
@@ -95,7 +95,7 @@ class Shares:
                 self._packed[partition] = share.pack()
                 self._note(partition, share, self._packed[partition])
         if self._stale:
-            merged = merge(self._spec.model, self._spec.policy, list(self._shares.values()))
+            merged = merge(self.spec.model, self.spec.policy, list(self._shares.values()))
             for member in self.members.values():
                 member.pool.follow(merged)
                 member.stamp = int(member.learner.parameters.stamp[-1])

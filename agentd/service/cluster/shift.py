@@ -3,22 +3,17 @@
 import asyncio
 from contextlib import suppress
 
+from agentd.agentfile.spec import Spec
 from agentd.errors import Error
 from agentd.service.cluster import charter
 from agentd.service.cluster.ingress import Ingress
-from agentd.service.cluster.jetstream import Unavailable
+from agentd.service.cluster.jetstream import RETRY, Unavailable
 from agentd.service.cluster.leases import ROUNDS
 from agentd.service.cluster.partition import Partition
 from agentd.service.cluster.post import Post
 from agentd.service.cluster.status import Status
 from agentd.service.logs import log
-
-
-async def cancel(tasks: list[asyncio.Task[None]]) -> None:
-    """Again until they end: Python 3.11's `wait_for` swallows a cancellation that comes together with its result."""
-    while running := [task for task in tasks if task.cancel()]:
-        await asyncio.wait(running, timeout=0.1)
-    await asyncio.gather(*tasks, return_exceptions=True)
+from agentd.service.tasks import beside, cancel
 
 
 class Shift:
@@ -30,6 +25,7 @@ class Shift:
         self._post, self._leases = post, post.leases
         self._charter = charter.Charter.of(post.spec)
         self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._edited: Spec | None = None  # the file to go on with, once the jobs of the old one have ended
         self._status = Status(post, self._announce_again)
 
     @property
@@ -37,7 +33,7 @@ class Shift:
         """Why this worker is not ready; None when it is."""
         if not any(map(self._leases.is_safe, self._leases.seats)):
             return "no lease from NATS"
-        if not self._status.serving or len(self._kept()) < self._quota():
+        if self._edited or not self._status.serving or len(self._kept()) < self._quota():
             return "partitions are changing hands, or catching up"
         return None if all(job.online for job in self.jobs.values()) else "catching up"
 
@@ -45,23 +41,34 @@ class Shift:
         self.stopping = True
         self._post.changed.set()
 
+    def reload(self, spec: Spec) -> None:
+        self._edited = spec
+        self._post.changed.set()
+
     async def run(self) -> None:
-        helpers = [asyncio.create_task(each.run()) for each in (self._post.shares, self._status)]
-        try:
-            while not self.stopping or self._mine([*self._post.ingresses, *self._post.partitions, *self._leases.seats]):
-                self._post.changed.clear()
-                with suppress(Unavailable):
-                    await self._round()
-                for helper in filter(asyncio.Task.done, helpers):
-                    helper.result()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(self._leases.seconds / ROUNDS):
-                        await self._post.changed.wait()
+        post = self._post
+        async with beside(post.shares.run(), self._status.run()) as helpers:
+            try:
+                while not self.stopping or self._mine([*post.ingresses, *post.partitions, *self._leases.seats]):
+                    await self._round_and_rest()
+                    for helper in filter(asyncio.Task.done, helpers):
+                        helper.result()
+            finally:
+                await cancel(*self._tasks.values())
             with suppress(Unavailable):
                 await self._leases.read()
             await self._status.say_goodbye()
-        finally:
-            await cancel([*helpers, *self._tasks.values()])
+
+    async def _round_and_rest(self) -> None:
+        self._post.changed.clear()
+        rest = self._leases.seconds / ROUNDS
+        try:
+            await self._round()
+        except Unavailable:
+            rest = RETRY
+        with suppress(TimeoutError):
+            async with asyncio.timeout(rest):
+                await self._post.changed.wait()
 
     async def _round(self) -> None:
         post, leases = self._post, self._leases
@@ -75,6 +82,8 @@ class Shift:
         await asyncio.gather(self._keep_seat(), *renewals, *map(leases.release, idle))
         if self.stopping:
             self._wind_down()
+        elif self._edited:
+            self._change_over(self._edited)
         elif leases.me in leases.workers:
             await self._balance(spared=idle)
         self._status.update()
@@ -127,7 +136,7 @@ class Shift:
         del self.jobs[key]
         if not task.done():
             log.warning("lost a lease", lease=key)
-            await cancel([task])
+            await cancel(task)
         elif error := task.exception():
             log.warning("gave up a lease", lease=key, cause=str(error), exc_info=not isinstance(error, Error) and error)
         else:
@@ -140,6 +149,15 @@ class Shift:
             job.leaving = True
             if isinstance(job, Partition):
                 job.draining = not self._leases.workers
+
+    def _change_over(self, spec: Spec) -> None:
+        """The worker keeps its seat, so no other takes its part meanwhile."""
+        for job in self.jobs.values():
+            job.leaving = True
+        if not self.jobs:
+            self._post.spec = self._post.shares.spec = spec
+            self._edited = None
+            self._post.changed.set()
 
     def _announce_again(self) -> None:
         for job in self.jobs.values():

@@ -9,6 +9,7 @@ from agentd.service.discovery import BIRTH_TOPIC
 from agentd.service.logs import log
 from agentd.service.mqtt import Disconnected, connect
 from agentd.service.stream import TICK
+from agentd.service.tasks import beside
 from agentd.service.topics import Topics
 
 
@@ -36,17 +37,13 @@ class Status:
 
     async def run(self) -> None:
         post = self._post
-        will = asyncio.create_task(self._keep_will())
-        try:
+        async with beside(self._keep_will()):
             await post.connection.subscribe([self._topic, *([BIRTH_TOPIC] if post.spec.home_assistant else [])])
             async for topic, payload, retained in post.connection.messages():
                 if topic == self._topic:
                     self._heard = payload
                 elif payload == b"online" and not retained:
                     self._reborn()
-        finally:
-            will.cancel()
-            await asyncio.gather(will, return_exceptions=True)
 
     async def _keep_will(self) -> None:
         """A will is fixed when a client connects, so it has a connection of its own."""

@@ -4,6 +4,7 @@ import asyncio
 import math
 import secrets
 from contextlib import AsyncExitStack
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +18,9 @@ from agentd.service.cluster import charter, jetstream
 from agentd.service.cluster.ingress import filters_by_ingress
 from agentd.service.cluster.post import Post
 from agentd.service.cluster.shift import Shift
-from agentd.service.daemon import Daemon, client_id, until_one_ends
+from agentd.service.daemon import Daemon, client_id
 from agentd.service.logs import log
+from agentd.service.tasks import beside, until_one_ends
 
 GOODBYE = 20.0  # seconds in which a stopping worker hands over its jobs; after that their leases lapse
 
@@ -59,15 +61,11 @@ class Worker(Daemon):
         if self._shift:
             self._shift.stop()
 
-    def reload(self) -> None:
-        self.stats.reloads["refused"] += 1
-        log.error("a worker does not reload its agent file; restart the workers one by one")
-
     async def run(self) -> None:
         spec = self.spec
         assert spec.cluster
         async with AsyncExitStack() as stack:
-            stack.callback(asyncio.create_task(systemd.feed_watchdog(lambda: True)).cancel)
+            await stack.enter_async_context(beside(systemd.feed_watchdog(lambda: True)))
             await self._start_servers(stack)
             log.info("starting", agent=spec.name, cluster=spec.cluster.address)
             if spec.state.exists():
@@ -75,10 +73,25 @@ class Worker(Daemon):
             engine = await stack.enter_async_context(jetstream.connect(spec.cluster, spec.name, math.inf))
             await asyncio.gather(charter.admit(engine, spec), asyncio.to_thread(_warm_up, spec))
             self._started = True
-            await until_one_ends(self._serve(lambda: self._serve_one_shift(engine)), self._overdue())
+            self.on_new_agent()
+            serving = self._serve(lambda: self._serve_one_shift(engine))
+            await until_one_ends(serving, self._reloads(self._adopt), self._overdue())
         if self._refusal:
             raise self._refusal
         log.info("stopped")
+
+    def _fixed_settings(self, new: Spec, old: Spec) -> dict[str, tuple[Any, Any]]:
+        connection = {"mqtt": (new.mqtt, old.mqtt), "home_assistant": (new.home_assistant, old.home_assistant)}
+        return super()._fixed_settings(new, old) | connection
+
+    async def _adopt(self, spec: Spec) -> None:
+        if charter.Charter.of(spec) != charter.Charter.of(self.spec):
+            raise BadInput(f"{spec.path} has other variables or inputs; stop all workers, and start them again")
+        filters_by_ingress(spec)
+        await asyncio.to_thread(_warm_up, spec)
+        self._spec = spec
+        if self._shift:
+            self._shift.reload(spec)
 
     async def _overdue(self) -> None:
         await self._stop.wait()
