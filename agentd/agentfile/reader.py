@@ -62,8 +62,8 @@ def _spec(path: Path, section: AgentSection, strength: float | None) -> Spec:
     beliefs = _beliefs(section.beliefs, model)
     inputs = build_inputs(section.inputs, model, section.expires, section.step)
     check_inputs(inputs, model)
-    if section.cluster and (model.gaussians or model.per_entity):
-        raise Mistake("workers cannot merge gaussian, bins: auto or per_entity variables; use one daemon", "cluster")
+    if section.cluster and model.logistics:
+        raise Mistake("workers cannot merge `logistic` weights; use tables (`agentd init --tables-only`)", "cluster")
     if section.home_assistant and section.mqtt.format != "json":
         raise Mistake("Home Assistant reads JSON only; remove mqtt.format, or home_assistant", "home_assistant")
     return Spec(

@@ -6,8 +6,8 @@ twice, however often a share is sent. Blocks of time are summed too, so entities
 
 import math
 import zlib
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import msgpack
 import numpy as np
@@ -17,15 +17,21 @@ from agentd.learning.books import COUNTED, SCORES, Books, Learned, take_out
 from agentd.learning.counts import BLOCKS, TABLE, Counts
 from agentd.learning.drift import widen
 from agentd.learning.effective import derive_row
+from agentd.learning.entity_table import EntityTable
 from agentd.learning.fading import EPOCHS
+from agentd.learning.gaussian.gaussians import TALLIES
 from agentd.learning.learner import Learner
+from agentd.learning.merge_entities import follow_sums, gathered, is_by_entity, sums_of
+from agentd.learning.merge_gaussians import Follower, Summed, is_tally, summed
 from agentd.learning.names import name_of
 from agentd.learning.parts import pointer_to
 from agentd.learning.policy import Policy
 from agentd.learning.shelf import ASIDE, Shelf
 from agentd.model.model import Model
 from agentd.model.parameters import Parameters
-from agentd.sheets import Sheet
+from agentd.sheets import Saved, Sheet, apply_change, whole
+
+T = TypeVar("T")
 
 _LABEL_SUMS = ("sure", "dense", "sparse", "withheld", "steps", "labelled", "episodes")
 _ROUNDING = 1e-12  # of a Dirichlet's counts
@@ -36,25 +42,58 @@ class Share(NamedTuple):
 
     time: float  # to which they have faded, or NaN
     tables: list[Learned]
+    gaussians: bytes  # a record of their tallies
+    entities: dict[str, bytes]  # by sheet, the sums over the entities of each `per_entity` table
 
     @classmethod
     def of(cls, learner: Learner) -> "Share":
         books = learner.books
         books.settle()
         tables = take_out(books.by_name, list(range(len(books.families))))
-        return cls(float(books.counts.clock["time"][0]), [each for each in tables if len(each.combinations)])
+        gaussians = learner.gaussians.sheets if learner.gaussians else []
+        return cls(
+            float(books.counts.clock["time"][0]),
+            [each for each in tables if len(each.combinations)],
+            whole(sheet for sheet in gaussians if sheet.name.startswith(TALLIES)),
+            {table.sheet.name: sums_of(table).tobytes() for table in _entity_tables(learner)},
+        )
 
     def pack(self) -> bytes:
-        return zlib.compress(msgpack.packb((self.time, [table.pack() for table in self.tables])), 1)
+        return zlib.compress(msgpack.packb((self.time, [table.pack() for table in self.tables], *self[2:])), 1)
 
     @classmethod
     def unpack(cls, packed: bytes) -> "Share":
-        time, tables = msgpack.unpackb(zlib.decompress(packed))
-        return cls(time, [Learned.unpack(table) for table in tables])
+        time, tables, *rest = msgpack.unpackb(zlib.decompress(packed))
+        return cls(time, [Learned.unpack(table) for table in tables], *rest)
 
 
-def merge(model: Model, policy: Policy, shares: Sequence[Share]) -> Books:
-    """The sum of shares, each faded to the time of the newest. Tables of another model are left out."""
+class Merged(NamedTuple):
+    books: Books
+    gaussians: Saved
+    entities: dict[str, np.ndarray]
+
+
+def merge(model: Model, policy: Policy, shares: Sequence[Share]) -> Merged:
+    """The sum of shares, each faded to the time of the newest."""
+    tallies: list[dict[str, Sheet]] = [{} for _ in shares]
+    for own, share in zip(tallies, shares, strict=True):
+        apply_change(own, share.gaussians)
+    gaussians = {name: summed(parts) for name, parts in by_name(tallies).items()}
+    sums = by_name(share.entities for share in shares)
+    entities = {name: np.sum([np.frombuffer(part) for part in parts], axis=0) for name, parts in sums.items()}
+    return Merged(_merged_books(model, policy, shares), gaussians, entities)
+
+
+def by_name(mappings: Iterable[Mapping[str, T]]) -> dict[str, list[T]]:
+    found: dict[str, list[T]] = {}
+    for mapping in mappings:
+        for name, value in mapping.items():
+            found.setdefault(name, []).append(value)
+    return found
+
+
+def _merged_books(model: Model, policy: Policy, shares: Sequence[Share]) -> Books:
+    """Tables of another model are left out."""
     books = Books(model, policy, Parameters.prior(model))
     newest = max((share.time for share in shares if not math.isnan(share.time)), default=math.nan)
     books.counts.clock["time"] = newest
@@ -74,7 +113,7 @@ def merge(model: Model, policy: Policy, shares: Sequence[Share]) -> Books:
 def merged_sheets(learners: Sequence[Learner]) -> list[Sheet]:
     """The tables, scores and shelves of learners of one model, as a single learner stores them."""
     first = learners[0]
-    books = merge(first.model, first.policy, [Share.of(learner) for learner in learners])
+    books = _merged_books(first.model, first.policy, [Share.of(learner) for learner in learners])
     books.counts.tables["paused"][first.paused()] = True
     shelf, scores = Shelf(books, {}).sheet, books.by_name[SCORES]["score"]
     for learner in learners:
@@ -87,6 +126,15 @@ def merged_sheets(learners: Sequence[Learner]) -> list[Sheet]:
             array[start : shelf.size] = kept[column][: kept.size]
     books.settle()
     return [*books.by_name.values(), shelf]
+
+
+def merged_beside(model: Model, policy: Policy, states: Sequence[Saved]) -> dict[str, Sheet]:
+    """What stored states have learned beside their tables: Gaussians, and each entity's own steps."""
+    found = by_name(states).items()
+    sheets = {name: summed(parts) for name, parts in found if is_tally(parts[0])}
+    if model.gaussians:
+        sheets |= {sheet.name: sheet for sheet in Summed(model, policy, Parameters.prior(model)).follow(sheets)}
+    return sheets | {name: gathered(parts) for name, parts in found if is_by_entity(parts[0])}
 
 
 class Pool:
@@ -104,9 +152,19 @@ class Pool:
         self._least = self._strength * prior.theta[self._cells]
         self._counts.keys["stated"] = True  # the merge has already weighed a default prior against the dependence
         learner.books.derive(range(len(rows)))
+        self._entity_tables = _entity_tables(learner)
+        self._gaussians = learner.gaussians = Follower(learner) if learner.gaussians else None
 
-    def follow(self, merged: Books) -> None:
-        """Take the Dirichlets of a merge that has this learner's present share. No count falls below its own."""
+    def follow(self, merged: Merged) -> None:
+        """Predict from a merge that has this learner's present share."""
+        self._follow_tables(merged.books)
+        if self._gaussians:
+            self._gaussians.follow(merged.gaussians)
+        for table in self._entity_tables:
+            follow_sums(table, merged.entities[table.sheet.name])
+
+    def _follow_tables(self, merged: Books) -> None:
+        """No count falls below its own."""
         theta, total, cells, rows = self._parameters.theta, self._parameters.total, self._cells, self._rows
         wanted, before = merged.counts.theta[cells] * merged.counts.total[rows], theta[cells] * total[rows]
         own = np.maximum(before - self._strength * self._counts.prior[cells], 0)
@@ -138,6 +196,10 @@ def _widen_quietly(counts: Counts, variable: int, key: int) -> None:
         widen(pointer, variable, key, math.nan)
         derive_row(pointer, variable, key)
         counts.pace[0].events = events
+
+
+def _entity_tables(learner: Learner) -> list[EntityTable]:
+    return list(learner.entity_tables.tables.values()) if learner.entity_tables else []
 
 
 def _left(time: float, newest: float, half_life: float | None) -> float:

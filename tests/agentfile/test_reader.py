@@ -176,7 +176,7 @@ def test_an_override_that_would_scramble_a_table_is_refused(agent, tmp_path, ove
         (CHILD + "    noisy_or: {causes: {coin: 1.5}}", 6, "less than or equal to 1"),
         (COIN + "  b: {states: [a, b, c], noisy_or: {causes: {coin: 0.5}}}", 3, "two states"),
         (COIN + "cluster: {url: http://x}", 3, "not a NATS server"),
-        (COIN + "  size: {gaussian: true}\ncluster: {url: 'nats://127.0.0.1'}", 4, "cannot merge"),
+        (COIN + "  bet: {states: [a, b], logistic: [coin]}\ncluster: {url: 'nats://127.0.0.1'}", 4, "cannot merge"),
         ("variables:\n  a: {bins: [1]}\n  b: {parents: a, states: [x], table: {0: [1], 1: [1]}}", 3, 'no state "0"'),
     ],
 )

@@ -47,7 +47,7 @@ def alpha(tables):
 def test_whole_cases_merge_by_sum():
     states = cases(500)
     parts = [taught(part) for part in np.array_split(states, 3)]
-    np.testing.assert_allclose(alpha(merged(parts).counts), alpha(taught(states).parameters))
+    np.testing.assert_allclose(alpha(merged(parts).books.counts), alpha(taught(states).parameters))
     restored = Learner(MODEL, saved={sheet.name: sheet for sheet in merged_sheets(parts)})
     np.testing.assert_allclose(alpha(restored.parameters), alpha(taught(states).parameters))
 
@@ -69,15 +69,16 @@ def test_entities_that_move_together_are_worth_no_more_for_being_apart():
     apart = [live(Learner(MODEL, STEPPED), 0, states[: 600 - 100 * entity]) for entity in range(4)]
     for entity in range(4):
         live(single, entity, states[: 600 - 100 * entity])
-    np.testing.assert_allclose(alpha(merged(apart).counts), alpha(single.parameters))
-    assert merged(apart).counts.total[0] < sum(learner.parameters.total[0] for learner in apart)
+    np.testing.assert_allclose(alpha(merged(apart).books.counts), alpha(single.parameters))
+    assert merged(apart).books.counts.total[0] < sum(learner.parameters.total[0] for learner in apart)
 
 
 def test_the_counts_of_an_idle_learner_fade_with_the_others():
     policy = Policy(step=60.0, half_life=6000.0)
     idle, busy = (live(Learner(MODEL, policy), 0, cases(100), first) for first in (0, 200))
     single = live(live(Learner(MODEL, policy), 0, cases(100)), 1, cases(100), 200)
-    assert merged([idle, busy]).counts.cells["steps"].sum() == pytest.approx(single.books.counts.cells["steps"].sum())
+    ours, theirs = (each.books.counts.cells["steps"].sum() for each in (merged([idle, busy]), single))
+    assert ours == pytest.approx(theirs)
 
 
 def test_partial_cases_never_take_a_count_below_the_prior():

@@ -22,11 +22,11 @@ _READ_AHEAD = 16  # messages
 
 
 class ChangeLog:
-    def __init__(self, engine: JetStream, partition: int) -> None:
+    def __init__(self, engine: JetStream, partition: int, last: int = 0) -> None:
         self.stream = f"state-{partition}"
+        self.last = last  # the sequence number that the next append must follow
         self._engine = engine
         self._writer = secrets.token_bytes(8)
-        self._last = 0
         self._since_snapshot = self._snapshot = 0  # bytes
 
     async def read(self, wanted: Callable[[str], bool] = lambda name: True) -> dict[str, Sheet]:
@@ -36,18 +36,21 @@ class ChangeLog:
     async def claim(self) -> dict[str, Sheet]:
         """The state, which from now on only this object can change."""
         saved = await self.read()
-        await self._append(b"", snapshot=False)
+        await self.append(b"")
         return saved
+
+    async def append(self, change: bytes) -> None:
+        await self._append(change, snapshot=False)
 
     async def commit(self, change: bytes, sheets: Callable[[], Iterable[Sheet]]) -> None:
         """`sheets` gives the state with the change. A Conflict means that the partition has another holder."""
         if self._since_snapshot + len(change) > max(LEAST_BYTES, self._snapshot):
             await self.replace(sheets())
         else:
-            await self._append(change, snapshot=False)
+            await self.append(change)
 
     async def replace(self, sheets: Iterable[Sheet]) -> None:
-        first = self._last + 1
+        first = self.last + 1
         await self._append(whole(sheets), snapshot=True)
         with suppress(Unavailable):  # the next snapshot trims them too
             await self._engine.trim(self.stream, first)
@@ -77,7 +80,7 @@ class ChangeLog:
             raise Unavailable(f"{self.stream} has lost its snapshot")
         for sheet in sheets.values():
             sheet.dirty[:] = False
-        self._last = span.stop - 1
+        self.last = span.stop - 1
         return sheets
 
     async def _append(self, record: bytes, snapshot: bool) -> None:
@@ -85,19 +88,19 @@ class ChangeLog:
         starts = range(0, len(record) or 1, room)
         for position, start in enumerate(starts):
             part = record[start : start + room]
-            await self._send(msgpack.packb((self._last + 1, self._writer, snapshot, position, len(starts), part)))
+            await self._send(msgpack.packb((self.last + 1, self._writer, snapshot, position, len(starts), part)))
         self._weigh(record, snapshot)
 
     async def _send(self, message: bytes) -> None:
-        engine, meant_for = self._engine, self._last + 1
+        engine, meant_for = self._engine, self.last + 1
         with suppress(Conflict):
-            if await engine.patiently(lambda: engine.append(self.stream, message, self._last)) == meant_for:
-                self._last = meant_for
+            if await engine.patiently(lambda: engine.append(self.stream, message, self.last)) == meant_for:
+                self.last = meant_for
                 return
         # An attempt that seemed to time out may have been stored, and then the next one conflicts with it.
         if await engine.patiently(lambda: engine.read(self.stream, range(meant_for, meant_for + 1))) != [message]:
             raise Conflict(f"another worker has taken over {self.stream}")
-        self._last = meant_for
+        self.last = meant_for
 
     def _weigh(self, record: bytes, snapshot: bool) -> None:
         if snapshot:

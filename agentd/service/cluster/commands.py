@@ -11,7 +11,7 @@ from typing import TypeVar
 from agentd.agentfile.spec import Spec
 from agentd.errors import BadInput, Failure
 from agentd.learning.learner import Learner
-from agentd.learning.merge import Share, merged_sheets
+from agentd.learning.merge import Share, merged_beside, merged_sheets
 from agentd.service import backup
 from agentd.service.cluster import charter, inbox, jetstream, states
 from agentd.service.cluster.changes import ChangeLog
@@ -28,13 +28,14 @@ T = TypeVar("T")
 
 def read_merged(spec: Spec, wanted: Callable[[str], bool]) -> dict[str, Sheet]:
     """The merged counts, as of each partition's last commit. `wanted` must take the sheets of the tables."""
-    saved = _visit(spec, lambda engine: _read(engine, wanted)) or [{}]
-    return {sheet.name: sheet for sheet in merged_sheets([Learner(spec.model, spec.policy, each) for each in saved])}
+    saved = visit(spec, lambda engine: _read(engine, wanted)) or [{}]
+    tables = merged_sheets([Learner(spec.model, spec.policy, each) for each in saved])
+    return {sheet.name: sheet for sheet in tables} | merged_beside(spec.model, spec.policy, saved)
 
 
 def back_up(spec: Spec, out: Path) -> None:
     """Writes a single daemon's state file."""
-    if not any(saved := _visit(spec, _read)):
+    if not any(saved := visit(spec, _read)):
         raise BadInput(f"the cluster has no state for {spec.name}")
     _write(spec, saved, out)
 
@@ -46,29 +47,29 @@ def restore(spec: Spec, source: Path) -> Path | None:
         saved = backup.read_staged(spec.state)
     finally:
         backup.staged(spec.state).unlink(missing_ok=True)
-    return _visit(spec, lambda engine: _restore(engine, spec, saved))
+    return visit(spec, lambda engine: _restore(engine, spec, saved))
 
 
 def order_learning(spec: Spec, verb: str, variable: str | None) -> str:
     if variable is not None:
-        spec.model.find(variable)
+        spec.model.find_any(variable)
 
     async def order(engine: JetStream) -> None:
         stored, item = await charter.establish(engine, spec), (inbox.LEARNING, (verb, variable))
         await inbox.Sender(engine).send([(partition, item) for partition in range(stored.partitions)])
 
-    _visit(spec, order)
+    visit(spec, order)
     return f"sent {verb} to every partition; each obeys after the messages that it has waiting"
 
 
-def _visit(spec: Spec, work: Callable[[JetStream], Awaitable[T]]) -> T:
-    async def visit() -> T:
+def visit(spec: Spec, work: Callable[[JetStream], Awaitable[T]]) -> T:
+    async def connected() -> T:
         assert spec.cluster
         async with jetstream.connect(spec.cluster, spec.name) as engine:
             return await work(engine)
 
     with ThreadPoolExecutor(1) as thread:  # the caller may have an event loop running
-        return thread.submit(asyncio.run, visit()).result()
+        return thread.submit(asyncio.run, connected()).result()
 
 
 async def _read(engine: JetStream, wanted: Callable[[str], bool] = lambda name: True) -> list[dict[str, Sheet]]:

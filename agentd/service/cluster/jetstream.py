@@ -91,8 +91,8 @@ class JetStream:
         async def disconnected() -> None:
             self._give_up(*self._unanswered.values())
 
-        settings, options = self.settings, _CONNECTION | self.settings.credentials
-        connecting = self._client.connect(settings.servers, note, disconnected, tls=self._tls_context(), **options)
+        options: dict[str, Any] = {**_CONNECTION, **self.settings.credentials, "tls": self._tls_context()}
+        connecting = self._client.connect(self.settings.servers, note, disconnected, **options)
         try:
             async with asyncio.timeout(None if math.isinf(self._patience) else 2 * TIMEOUT):
                 await connecting

@@ -29,6 +29,7 @@ from agentd.service.publisher import Publisher
 from agentd.service.stats import Stats
 from agentd.service.stream import BATCH, IDLE_COMMIT, TICK
 from agentd.service.thinker import Thinker
+from agentd.sheets import Sheet
 
 LOOK = 1.0  # seconds between looks at the inbox, for a bell that was lost; it is trimmed as often
 _FIRST_GUESS = 16  # messages, or entities, that fit into a turn
@@ -114,8 +115,9 @@ class Partition:
         self._asks: Asks | None = None
         self._thinker = Thinker(agent, self._wake.set)
         self._pool = Pool(agent.learner)
-        post.shares.members[self._number] = Member(agent.learner, self._pool, partial(post.leases.is_safe, self._key))
-        await post.engine.patiently(post.shares.exchange)
+        owned = {sheet.name for sheet in self._sheets()}
+        self._aside = [sheet for name, sheet in saved.items() if name not in owned]
+        await post.shares.join(self._number, Member(agent.learner, self._pool, partial(post.leases.is_safe, self._key)))
         self._clock = Clock()
         self._committed, self._trimmed = self._cursor.position, 0
         self._backlog_end: int | None = None
@@ -256,8 +258,11 @@ class Partition:
         await self._journal.commit()
         self._committed, self._next_commit = self._cursor.position, time.monotonic() + IDLE_COMMIT
 
+    def _sheets(self) -> list[Sheet]:
+        return [*self._agent.sheets(), *self._journal.outbox.sheets()]
+
     async def _append(self, change: bytes) -> None:
-        await self._log.commit(change, lambda: [*self._agent.sheets(), *self._journal.outbox.sheets()])
+        await self._log.commit(change, lambda: [*self._sheets(), *self._aside])
         await self._post.leases.until_safe(self._key)  # decisions follow, and a successor's must not be replaced
 
 

@@ -42,27 +42,39 @@ class Shares:
         self._digests: dict[int, int] = {}
         self._stale = False  # a share has changed since the last merge
         self._cost = 0.0
-        self._exchanging = asyncio.Lock()
+        self._read_once = False
+        self._reading = asyncio.Lock()
 
     async def run(self) -> None:
         sender = inbox.Sender(self._engine)
         while True:
-            await asyncio.sleep(max(self._engine.settings.merge, self._cost / MOST_LOAD))
             with suppress(Unavailable):
-                await self.exchange()
+                await self._exchange()
             drifted, self.drifted = self.drifted, set()
             for finder, *row in drifted:
                 await sender.send([(each, (inbox.WIDEN, row)) for each in self._partitions if each != finder])
+            await asyncio.sleep(max(self._engine.settings.merge, self._cost / MOST_LOAD))
 
-    async def exchange(self) -> None:
+    async def join(self, partition: int, member: Member) -> None:
+        """The member predicts from the shares as last read, so a takeover does not wait for their bucket's leader."""
+        if not self._read_once:
+            await self._engine.patiently(self._read_all)
+        self.members[partition] = member
+        self._merge()
+
+    async def _exchange(self) -> None:
         """Reads the others' shares, merges, and writes those of the members that differ from what is stored."""
-        async with self._exchanging:
+        stored = await self._read_all()
+        self._merge()
+        for partition, member in list(self.members.items()):
+            if member.is_safe() and stored[partition] != self._digests[partition]:
+                await self.write(partition, self._packed[partition])
+
+    async def _read_all(self) -> list[int | None]:
+        async with self._reading:
             stored = await asyncio.gather(*map(self._read, self._partitions))
-            self._merge()
-            for partition, member in list(self.members.items()):
-                packed = self._packed.get(partition)
-                if packed and member.is_safe() and stored[partition] != self._digests[partition]:
-                    await self.write(partition, packed)
+        self._read_once = True
+        return stored
 
     async def write(self, partition: int, packed: bytes) -> None:
         room = self._engine.room
@@ -94,7 +106,7 @@ class Shares:
                 share = Share.of(member.learner)
                 self._packed[partition] = share.pack()
                 self._note(partition, share, self._packed[partition])
-        if self._stale:
+        if self._stale and self.members:
             merged = merge(self.spec.model, self.spec.policy, list(self._shares.values()))
             for member in self.members.values():
                 member.pool.follow(merged)

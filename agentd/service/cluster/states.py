@@ -11,9 +11,13 @@ import numpy as np
 from agentd.agent.agent import Agent
 from agentd.agent.held import SHARED
 from agentd.agentfile.spec import Spec
+from agentd.ingest.tables.fingerprints import SHEET as LEARNED_TABLES
 from agentd.learning.carried import BELIEFS, STEPS
+from agentd.learning.gaussian.gaussians import LAST
 from agentd.learning.history import NO_STRETCH
-from agentd.learning.merge import merged_sheets
+from agentd.learning.merge import merged_beside, merged_sheets
+from agentd.learning.merge_entities import dealt, is_by_entity
+from agentd.learning.merge_gaussians import is_tally
 from agentd.learning.recall import RUNS
 from agentd.service.cluster.inbox import partition_of
 from agentd.sheets import Saved, Sheet
@@ -28,11 +32,24 @@ def cut(spec: Spec, saved: Saved, partitions: int) -> list[dict[str, Sheet]]:
     rows: list[list[int]] = [[SHARED] for _ in range(partitions)]
     for name in agent.entities.names:
         rows[partition_of(name, partitions)] += agent.rows_of(name).tolist()
-    states = []
+    states, beside = [], dealt_beside(saved, partitions)
     for partition, own in enumerate(rows):
         learner = Agent(spec).learner if partition else agent.learner
         learner.pause(agent.learner.paused())
-        states.append(_state(spec, [(agent, np.array(own))], merged_sheets([learner])))
+        states.append(_state(spec, [(agent, np.array(own))], merged_sheets([learner])) | beside[partition])
+    return states
+
+
+def dealt_beside(saved: Saved, partitions: int) -> list[dict[str, Sheet]]:
+    """What is learned beside the tables, also if it is kept aside. An entity's own steps go to its partition."""
+    states: list[dict[str, Sheet]] = [{} for _ in range(partitions)]
+    for name, sheet in saved.items():
+        if is_by_entity(sheet):
+            parts = dealt(sheet, lambda entity: partition_of(entity, partitions), partitions)
+            for state, part in zip(states, parts, strict=True):
+                state[name] = part
+        elif is_tally(sheet) or name == LEARNED_TABLES:
+            states[0][name] = sheet
     return states
 
 
@@ -41,7 +58,9 @@ def join(spec: Spec, states: Sequence[Saved]) -> dict[str, Sheet]:
     rows = [[agent.entities.row(name) for name in agent.entities.names] for agent in agents]
     rows[0].insert(0, SHARED)
     sources = [(agent, np.array(own, np.int64)) for agent, own in zip(agents, rows, strict=True)]
-    return _state(spec, sources, merged_sheets([agent.learner for agent in agents]))
+    state = _state(spec, sources, merged_sheets([agent.learner for agent in agents]))
+    state |= {name: sheet for name, sheet in states[0].items() if name == LEARNED_TABLES}
+    return state | merged_beside(spec.model, spec.policy, states)
 
 
 def _state(spec: Spec, sources: list[tuple[Agent, np.ndarray]], tables: list[Sheet]) -> dict[str, Sheet]:
@@ -49,7 +68,7 @@ def _state(spec: Spec, sources: list[tuple[Agent, np.ndarray]], tables: list[She
     state = {sheet.name: sheet for sheet in Agent(spec).sheets()}
     stored = [{sheet.name: sheet for sheet in agent.sheets()} for agent, _ in sources]
     for name, sheet in state.items():
-        if name == RUNS or not (name.startswith("learning.") or name in (_SEEN, _CLOCK)):
+        if name in (RUNS, LAST) or not (name.startswith("learning.") or name in (_SEEN, _CLOCK)):
             _gather(sheet, stored, [rows for _, rows in sources])
     state[RUNS]["entity"]["newest"] = state[RUNS]["entity"]["closing"] = NO_STRETCH
     state[_CLOCK] = min((sheets[_CLOCK] for sheets in stored), key=_last_watched)

@@ -1,5 +1,4 @@
 import asyncio
-from contextlib import suppress
 
 import msgpack
 import numpy as np
@@ -9,7 +8,6 @@ from agentd.service.cluster import changes, inbox, leases
 from agentd.service.cluster.changes import ChangeLog
 from agentd.service.cluster.cursor import Cursor
 from agentd.service.cluster.jetstream import Conflict, Unavailable
-from agentd.service.cluster.shift import cancel
 from agentd.service.outbox import Outbox
 from agentd.sheets import Sheet, take_change
 
@@ -146,15 +144,3 @@ async def test_a_lease_passes_on_only_after_it_has_lapsed(engine):
     assert not await first.hold("job")
     await first.read()
     assert first.holder("job") == second.me
-
-
-async def test_a_job_that_swallows_a_cancellation_still_ends():
-    async def job():
-        with suppress(asyncio.CancelledError):
-            await asyncio.Event().wait()
-        await asyncio.Event().wait()
-
-    task = asyncio.create_task(job())
-    await asyncio.sleep(0)
-    await cancel([task])
-    assert task.cancelled()

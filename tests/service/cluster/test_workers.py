@@ -11,7 +11,6 @@ from agentd.errors import BadInput, Failure
 from agentd.service.cluster.changes import ChangeLog
 from agentd.service.cluster.worker import Worker
 from agentd.service.daemon import Daemon
-from agentd.service.offline import Lesson
 from agentd.service.orders import order_backup, order_learning, order_restore
 from agentd.service.sources import load
 from tests.broker import wait_until
@@ -195,6 +194,31 @@ async def test_other_variables_come_in_only_when_no_worker_runs(agent):
     await beside(Worker(edited), lambda: None)
 
 
+async def test_a_worker_reloads_without_going_offline_and_drops_the_old_filters(agent, client):
+    path = agent()
+    worker, text = Worker(read_agent(path)), path.read_text()
+
+    def reload(edited, outcome):
+        path.write_text(edited)
+        before = worker.stats.reloads[outcome]
+        loop.call_soon_threadsafe(worker.reload)
+        wait_until(lambda: worker.stats.reloads[outcome] > before and not worker.trouble)
+
+    def work():
+        send_cases(client, range(30))
+        reload(text.replace("variables:", "variables:\n  door: {states: [shut, open]}"), "refused")
+        reload(text.replace("pir/", "radar/"), "done")
+        client.publish("pir/attic", "on")
+        client.publish("radar/hall", "on")
+        client.expect(f"{BASE}/belief/hall")
+        assert not worker.stats.messages["ignored"]
+        assert [heard.document for heard in client.on(f"{BASE}/status")] == ["online"]
+
+    loop = asyncio.get_running_loop()
+    await beside(worker, work)
+    assert whole_cases(path) == 30
+
+
 def test_the_deployed_nats_settings_are_valid():
     routes = {f"NATS_ROUTE_{node}": f"nats://route:p1@127.0.0.1:{6222 + node}" for node in range(3)}
     command = [program("nats-server"), "-t", "-c", ROOT / "deploy" / "cluster" / "nats.conf"]
@@ -202,7 +226,5 @@ def test_the_deployed_nats_settings_are_valid():
 
 
 def test_what_a_cluster_cannot_do_is_refused(agent):
-    with pytest.raises(BadInput, match="replay --publish"):
-        Lesson(read_agent(agent()))
     with pytest.raises(BadInput, match='did you mean "pir/\\+"'):
         Worker(read_agent(agent(split=["pir/#"])))

@@ -1,0 +1,58 @@
+"""`per_entity` tables across learners. Each holds the steps of its own entities, and needs only sums of the rest."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from agentd.learning.entity_table import EntityTable
+from agentd.learning.likeness import SUMS, Fleet, add_entities
+from agentd.learning.merge_gaussians import left_at_newest
+from agentd.sheets import Sheet
+
+
+def is_by_entity(sheet: Sheet) -> bool:
+    """One variable's own steps: in use, a backup, or kept aside."""
+    return "links" in sheet.columns
+
+
+def sums_of(table: EntityTable) -> np.ndarray:
+    """Over the entities that a table holds. By row: the fields of SUMS, and then the totals by state."""
+    sheet, shape = table.sheet, table.sheet.blank["steps"].shape
+    fleet = Fleet(0, 0, np.zeros(shape[0], SUMS), np.zeros(shape))
+    add_entities(fleet, sheet["steps"][: sheet.size], sheet["links"][: sheet.size], 1.0)
+    return np.hstack((fleet.sums.view(np.float64).reshape(shape[0], -1), fleet.totals))
+
+
+def follow_sums(table: EntityTable, sums: np.ndarray) -> None:
+    """`sums` are over all learners' entities, with those that the table has now."""
+    others = np.maximum(sums.reshape(len(table.effective), -1) - sums_of(table), 0)
+    fields, totals = np.hsplit(others, [SUMS.itemsize // others.itemsize])
+    table.count_in(fields.copy().view(SUMS).ravel(), totals)
+
+
+def gathered(parts: Sequence[Sheet]) -> Sheet:
+    """The entities of them all, faded to the epoch of the newest."""
+    total = _of_rows([(part, _held(part)) for part in parts])
+    left = left_at_newest(total["epoch"])[:, None, None]
+    total["steps"][:] *= left
+    total["links"][:] *= left
+    total["epoch"][:] = total["epoch"].max(initial=0)
+    return total
+
+
+def dealt(sheet: Sheet, home_of: Callable[[str], int], homes: int) -> list[Sheet]:
+    rows = _held(sheet)
+    home = np.array([home_of(name) for name in sheet["name"][rows]], np.int64)
+    return [_of_rows([(sheet, rows[home == each])]) for each in range(homes)]
+
+
+def _held(sheet: Sheet) -> np.ndarray:
+    return np.flatnonzero([name is not None for name in sheet["name"][: sheet.size]])
+
+
+def _of_rows(sources: list[tuple[Sheet, np.ndarray]]) -> Sheet:
+    first = sources[0][0]
+    made = Sheet(first.name, first.blank, sum(len(rows) for _, rows in sources), first.layout)
+    for column, array in made.columns.items():
+        array[:] = np.concatenate([sheet[column][rows] for sheet, rows in sources])
+    return made
