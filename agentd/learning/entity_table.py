@@ -6,16 +6,15 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from agentd.learning.ageing import step_weights
 from agentd.learning.exchange import exchange
 from agentd.learning.fading import EPOCHS
 from agentd.learning.frames import Frames
-from agentd.learning.likeness import PAIRS, SUMS, SWITCHES, Fleet, add_entities, add_entity, derive_entity
+from agentd.learning.likeness import NEW, NOBODY, SUMS, Entities, Fleet, add_entities, take_frames
+from agentd.learning.loans import Loans
 from agentd.learning.names import family_of
 from agentd.learning.policy import Policy
 from agentd.learning.records import fill
 from agentd.model.model import Model
-from agentd.model.parameters import Parameters
 from agentd.model.variable import NONE
 from agentd.sheets import Saved, Sheet
 
@@ -27,15 +26,15 @@ class EntityTable:
 
     def __init__(self, model: Model, variable: int, policy: Policy, saved: Saved) -> None:
         node = model.nodes[variable]
-        self.variable, self._members, self._row_of = variable, [*model.parents[variable], variable], node.table.row_of
-        self._step, self._epoch = float(policy.step or 0), (policy.half_life or 0) / EPOCHS
-        self._learned = np.isfinite(node.table.strength)
-        rows, first_row, first_cell = len(node.table.p), model.rows(variable).start, model.cells(variable).start
-        self._fleet = Fleet(int(first_row), int(first_cell), np.zeros(rows, SUMS), np.zeros(node.table.p.shape))
+        self._epoch, (rows, _) = (policy.half_life or 0) / EPOCHS, node.table.p.shape
+        row_of = np.where(np.isfinite(node.table.strength), np.arange(rows), NONE)[node.table.row_of]
+        self._fleet = Fleet(
+            np.array([*model.parents[variable], variable]), np.array([*row_of.strides, 0]) // row_of.itemsize,
+            row_of.ravel(), np.zeros(rows, SUMS), np.zeros(node.table.p.shape), float(policy.step or 0), self._epoch,
+        )  # fmt: skip
         blank = {
             "name": None, "steps": np.zeros(node.table.p.shape), "links": np.zeros((rows, 2)),
-            "last": np.array([NONE, NONE, 0], np.int64),  # the row and state of its last step, and the step after
-            "epoch": 0.0,  # to which it has faded; 0 for none
+            "last": np.array([NONE, NONE, 0], np.int64), "epoch": 0.0,
         }  # fmt: skip
         family = repr(family_of(model, variable)).encode() + node.table.row_of.tobytes()
         name = f"{node.name}.{zlib.crc32(family):08x}"
@@ -44,38 +43,41 @@ class EntityTable:
             if stored := saved.get(sheet.name):
                 sheet.grow(stored.size)
                 fill(sheet, stored)
-        self.effective = np.zeros(rows)  # of the entity last derived
         self._clock = 0.0  # the epoch to which all have faded
         self._elsewhere = self._fleet.sums.copy(), self._fleet.totals.copy()
         self._index()
 
     @property
     def names(self) -> list[str]:
-        return list(self._place)
+        """Those that have learned something."""
+        return self.sheet["name"][np.flatnonzero(self.sheet["steps"][: self.sheet.size].any(axis=(1, 2)))].tolist()
 
     def steps(self, name: str) -> np.ndarray:
         """By row and state."""
         return self.sheet["steps"][self._place[name]] if name in self._place else self.sheet.blank["steps"]
 
-    def derive(self, name: str, shared: Parameters, own: Parameters) -> None:
-        derive_entity(self._fleet, self.steps(name), shared, own, self.effective)
-
-    def count(self, name: str, steps: Frames) -> None:
-        """Add one STEPS frame, if it has a state for the whole family."""
-        readings, labels = steps.readings[0].tolist(), steps.labels[0].tolist()
-        *parents, state = case = [readings[each] if labels[each] == NONE else labels[each] for each in self._members]
-        if min(case) < 0 or not self._learned[row := int(self._row_of[tuple(parents)])]:
-            return
-        place, step, length = self._place_of(name), int(steps.step[0]), int(steps.length[0])
-        own, links, last = (self.sheet[column][place] for column in ("steps", "links", "last"))
-        newest, weight = step_weights(self._step, self._epoch, self._clock, float(steps.time[0]), length)
-        follows = last[0] == row and last[2] == step
-        add_entity(self._fleet, row, own, links, -1.0)
-        own[row, state] += weight
-        links[row, PAIRS] += weight if follows else weight - newest
-        links[row, SWITCHES] += newest if follows and last[1] != state else 0.0
-        add_entity(self._fleet, row, own, links, 1.0)
-        last[:], self.sheet["epoch"][place], self.sheet.dirty[place] = (row, state, step + length), self._clock, True
+    def take(
+        self, frames: Frames, names: list[str | None], entity: np.ndarray, ending: list[str] | None,
+        loans: Loans, first: tuple[int, int],
+    ) -> None:  # fmt: skip
+        """As `take_frames`. `entity` is each frame's position in `names`; `ending` is None unless it learns."""
+        for name in ending or ():
+            if name not in self._place:
+                self._admit(name)
+        places = np.array([NOBODY if name is None else self._place.get(name, NEW) for name in names])[entity]
+        sheet = self.sheet
+        entities = Entities(sheet["steps"], sheet["links"], sheet["last"], sheet["epoch"], sheet.dirty)
+        take_frames(
+            self._fleet,
+            entities,
+            frames,
+            places,
+            self._clock,
+            ending is not None,
+            loans.unlikeness,
+            loans.cases,
+            *first,
+        )
 
     def fade(self, time: float) -> None:
         if not self._epoch or math.isnan(time) or (epoch := float(math.ceil(time / self._epoch))) <= self._clock:
@@ -98,7 +100,7 @@ class EntityTable:
         self._sum()
 
     def reset(self) -> None:
-        if self._place:
+        if self.names:
             self.backup.clear(slice(self.backup.size))
             self._exchange()
 
@@ -121,9 +123,7 @@ class EntityTable:
         self._fleet.sums[:], self._fleet.totals[:] = self._elsewhere
         add_entities(self._fleet, self.sheet["steps"][: self.sheet.size], self.sheet["links"][: self.sheet.size], 1.0)
 
-    def _place_of(self, name: str) -> int:
-        if name not in self._place:
-            place = self._place[name] = self._free.pop() if self._free else self.sheet.size
-            self.sheet.grow(place + 1)
-            self.sheet["name"][place] = name
-        return self._place[name]
+    def _admit(self, name: str) -> None:
+        place = self._place[name] = self._free.pop() if self._free else self.sheet.size
+        self.sheet.grow(place + 1)
+        self.sheet["name"][place], self.sheet.dirty[place] = name, True

@@ -1,28 +1,41 @@
 """The tables as one entity at a time sees them: the fleet's, but for its own rows of the `per_entity` variables."""
 
 from collections.abc import Callable, Iterable
+from itertools import pairwise
 
 import numpy as np
 
 from agentd.inference.posteriors import Posteriors
 from agentd.learning.counts import Counts
 from agentd.learning.entity_table import OWN, EntityTable
-from agentd.learning.frames import BELIEVE, CASE, STEPS, Frames
+from agentd.learning.fading import EPOCHS
+from agentd.learning.frames import BELIEVE, CASE, STEPS, Frames, blank_frames
+from agentd.learning.loans import Loans, lend, loans_of
 from agentd.learning.policy import Policy
 from agentd.model.model import Model
 from agentd.model.parameters import Parameters
+from agentd.model.variable import NONE
 from agentd.sheets import Saved, Sheet
+
+_MOST_NUMBERS = 2**17  # in the loans for one piece of the frames
+_ONE_BELIEF = blank_frames(1, 0, 0)
 
 
 class EntityTables:
     """`parameters` are those of the entity last passed to `select`. Beliefs and decisions are made from them."""
 
     def __init__(self, model: Model, policy: Policy, shared: Parameters, counts: Counts, saved: Saved) -> None:
-        self._model, self._shared, self._counts = model, shared, counts
+        self._counts = counts
         self.tables = {each: EntityTable(model, each, policy, saved) for each in model.per_entity}
         self.parameters = Parameters.prior(model)
         self.name_of: Callable[[int], str] = str  # the entity in a frame's row; the core sets it before each run
-        self._copied = -1  # the stamp of the fleet's tables when they were last copied
+        self._loans = loans_of(model, list(self.tables), shared, self.parameters)
+        self._epoch = (policy.half_life or 0) / EPOCHS
+        self._first: dict[int, tuple[int, int]] = {}  # each variable's first row and cell in the loans
+        self._rows = self._cells = 0
+        for variable in self.tables:
+            self._first[variable], p = (self._rows, self._cells), model.nodes[variable].table.p
+            self._rows, self._cells = self._rows + len(p), self._cells + p.size
 
     @property
     def sheets(self) -> list[Sheet]:
@@ -35,15 +48,7 @@ class EntityTables:
 
     def select(self, name: str | None) -> None:
         """None selects the fleet's own tables."""
-        shared, own = self._shared, self.parameters
-        if name is None or shared.stamp[-1] != self._copied:
-            own.theta[:], own.total[:] = shared.theta, shared.total
-            own.touch((shared.stamp[:-1] > self._copied).nonzero()[0])
-            self._copied = int(shared.stamp[-1])
-        for variable, table in self.tables.items():
-            if name is not None:
-                table.derive(name, shared, own)
-            own.touch(variable)
+        lend(self._loans_for(_ONE_BELIEF, [name], np.zeros(1, np.int64), set()), 0)
 
     def copy_for(self, name: str) -> Parameters:
         self.select(name)
@@ -51,25 +56,44 @@ class EntityTables:
 
     def cases(self, variable: int, name: str) -> tuple[np.ndarray, np.ndarray]:
         """As `Learner.cases`, for one entity."""
-        self.select(name)
-        return self.tables[variable].steps(name).sum(axis=1), self.tables[variable].effective.copy()
+        steps, loans = self.tables[variable].steps(name), self._loans_for(_ONE_BELIEF, [name], np.zeros(1, int), set())
+        cases = loans.cases[0, self._first[variable][1] :][: steps.size]
+        return steps.sum(axis=1), cases.reshape(steps.shape).sum(axis=1)
 
-    def run(self, frames: Frames, out: Posteriors, take: Callable[[Frames, Posteriors], None]) -> None:
-        """Hand the frames to `take` one by one, each under its entity's tables, and count the steps."""
+    def run(self, frames: Frames, out: Posteriors, take: Callable[[Frames, Posteriors, Loans], None]) -> None:
+        """Count the entities' steps, and hand the frames to `take` with what each entity had learned before them."""
         answered, counts = 0, self._counts
         learns = counts.families["learns"] & (counts.tables["paused"] == 0) & ~counts.pace["frozen"][0]
-        learning = [table for variable, table in self.tables.items() if learns[variable]]
-        columns = frames.kind.tolist(), frames.entity.tolist(), frames.time.tolist()
-        for at, (kind, row, time) in enumerate(zip(*columns, strict=True)):
-            frame = Frames(*[column[at : at + 1] for column in frames])
-            name = None if kind == CASE or row < 0 else self.name_of(row)
-            for table in learning:
-                table.fade(time)
-            self.select(name)
-            take(frame, Posteriors(*[column[answered:] for column in out]))
-            answered += kind == BELIEVE
-            for table in learning if kind == STEPS else ():
-                table.count(self.name_of(row), frame)
+        learning = {variable for variable in self.tables if learns[variable]}
+        for start, end in pairwise(self._cuts(frames.time)):
+            some = Frames(*[column[start:end] for column in frames])
+            for variable in learning:
+                self.tables[variable].fade(float(some.time[0]))
+            rows, entity = np.unique(np.where(some.kind == CASE, NONE, some.entity), return_inverse=True)
+            names = [self.name_of(row) if row >= 0 else None for row in rows.tolist()]
+            loans = self._loans_for(some, names, entity, learning)
+            take(some, Posteriors(*[column[answered:] for column in out]), loans)
+            answered += int(np.count_nonzero(some.kind == BELIEVE))
+
+    def _cuts(self, times: np.ndarray) -> list[int]:
+        """Where pieces of the frames begin and end: at each fading, and often enough to bound their loans."""
+        cuts = [*range(0, len(times), max(_MOST_NUMBERS // self._cells, 1)), len(times)]
+        if self._epoch:
+            epochs = np.maximum.accumulate(np.nan_to_num(np.ceil(times / self._epoch), nan=-np.inf))
+            cuts += (np.flatnonzero(epochs[1:] > epochs[:-1]) + 1).tolist()
+        return sorted(set(cuts))
+
+    def _loans_for(self, frames: Frames, names: list[str | None], entity: np.ndarray, learning: set[int]) -> Loans:
+        loans = self._loans._replace(
+            unlikeness=np.zeros((len(entity), self._rows)), cases=np.zeros((len(entity), self._cells))
+        )
+        loans.progress[1:] = 0
+        ending = [
+            name for each in dict.fromkeys(entity[frames.kind == STEPS].tolist()) if (name := names[each]) is not None
+        ]
+        for variable, table in self.tables.items():
+            table.take(frames, names, entity, ending if variable in learning else None, loans, self._first[variable])
+        return loans
 
     def notes(self, saved: Saved) -> list[str]:
         """What is kept aside because it does not fit."""

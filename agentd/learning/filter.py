@@ -16,7 +16,8 @@ from agentd.inference.slopes import Chain, chain_of, put_carried, state_variance
 from agentd.kernel import kernel
 from agentd.learning.carried import ANY_STEP, Carried, Carrying
 from agentd.learning.desk import Desk
-from agentd.learning.frames import BELIEVE, FORGET, LATE, PASS, STEPS, Frames
+from agentd.learning.frames import BELIEVE, FORGET, LATE, PASS, STEPS, Frames, blank_frames
+from agentd.learning.loans import Loans, lend, loans_of
 from agentd.learning.loop import walk
 from agentd.learning.parts import part
 from agentd.learning.policy import Policy
@@ -47,6 +48,7 @@ class Filter:
         self._model, self._past, self._parameters, self._policy = model, past, parameters, policy
         self._chain = chain_of(model, int(model.layout.size[list(policy.beliefs)].sum()))
         self._carried = Carried(model, past, policy.step, saved)
+        self._no_loans = loans_of(model, [], parameters, parameters)
         self.sheets = self._carried.sheets
 
     def evidence(self, entities: np.ndarray, readings: Evidence) -> Evidence:
@@ -54,13 +56,15 @@ class Filter:
         self._carried.grow(int(entities.max(initial=-1)) + 1)
         return with_carried(self._chain, readings, self._carried.arrays.belief[entities])
 
-    def run(self, frames: Frames, entities: int, out: Posteriors, desk_for: Callable[[int], Desk]) -> None:
+    def run(
+        self, frames: Frames, entities: int, out: Posteriors, desk_for: Callable[[int], Desk], loans: Loans | None
+    ) -> None:
         """As `walk`. `desk_for` plans the machines that it wants."""
         self._carried.grow(entities)
         carrying = self._carried.arrays
         self._bench.progress[0] = 0, False, 0
-        wanted = 0
-        while wanted := _walk_in_time(desk_for(wanted), self._stepper, self._bench, carrying, frames, out):
+        wanted, loans = 0, loans or self._no_loans
+        while wanted := _walk_in_time(desk_for(wanted), self._stepper, self._bench, carrying, loans, frames, out):
             pass
 
     @cached_property
@@ -70,11 +74,7 @@ class Filter:
     @cached_property
     def _bench(self) -> Bench:
         model, past = self._model, self._past
-        states = np.zeros((1, len(model.nodes)), np.int16)
-        piece = Frames(
-            np.zeros(1, np.int8), np.zeros(1, np.int32), np.zeros(1, np.int64), np.zeros(1, np.int64), np.zeros(1),
-            states, states.copy(), np.zeros((1, model.layout.state_start[-1])), np.zeros(1),
-        )  # fmt: skip
+        piece = blank_frames(1, len(model.nodes), int(model.layout.state_start[-1]))
         return Bench(
             self._policy.step or 0.0, np.array(past.variables), np.array(past.helpers), self._chain, piece,
             np.zeros((1, 0)), np.zeros_like(self._stepper.uniform), np.zeros(1, PROGRESS),
@@ -83,13 +83,15 @@ class Filter:
 
 @kernel(_nrt=False)
 def _walk_in_time(
-    desk: Desk, stepper: Stepper, bench: Bench, carrying: Carrying, frames: Frames, out: Posteriors
+    desk: Desk, stepper: Stepper, bench: Bench, carrying: Carrying, loans: Loans, frames: Frames, out: Posteriors
 ) -> int:
     """Take the frames from `bench.progress` on. Stops, and can be called again, where `walk` wants a plan."""
     progress, piece = bench.progress[0], bench.piece
     readings, likelihood = piece.readings[0], piece.likelihood[0]
     while progress.frame < len(frames.kind):
         kind, row, at = frames.kind[progress.frame], int(frames.entity[progress.frame]), progress.answered
+        if len(loans.variables) and not progress.second:
+            lend(loans, progress.frame)
         more = _cut(bench, frames, progress.frame, progress.second)
         ends = kind in (STEPS, PASS)
         if row >= 0 and (ends or kind == BELIEVE) and carrying.step[row] not in (ANY_STEP, piece.step[0]):

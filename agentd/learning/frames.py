@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agentd.model.variable import NONE
+
 BELIEVE = 0  # answer from `readings`, as they stand within `step`
 STEPS = 1  # `length` steps from `step` on have ended with these readings and labels: that many cases
 PASS = 2  # the same, but they form no cases (downtime): runs break, and a carried belief moves on
@@ -28,3 +30,12 @@ class Frames(NamedTuple):
     labels: np.ndarray  # int16 (frames, variables): a state or NONE
     likelihood: np.ndarray  # float64 (frames, all states), or no columns while no reading is soft
     chance: np.ndarray  # float64: the known chance with which the labels were asked for; else NaN; 0 in a silence
+
+
+def blank_frames(count: int, variables: int, states: int) -> Frames:
+    """To be filled in. As they are, they ask for beliefs from no readings."""
+    readings = np.full((count, variables), NONE, np.int16)
+    return Frames(
+        np.zeros(count, np.int8), np.zeros(count, np.int32), np.zeros(count, np.int64), np.zeros(count, np.int64),
+        np.zeros(count), readings, readings.copy(), np.zeros((count, states)), np.full(count, np.nan),
+    )  # fmt: skip

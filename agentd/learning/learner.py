@@ -21,6 +21,7 @@ from agentd.learning.filter import Filter
 from agentd.learning.frames import BELIEVE, Frames
 from agentd.learning.gaussian.gaussians import Gaussians
 from agentd.learning.leaps import Leaps
+from agentd.learning.loans import Loans, walk_on_loan
 from agentd.learning.loop import MATCHER_WANTED, PREDICTOR_WANTED, learn_cases, pass_time, walk
 from agentd.learning.policy import Policy
 from agentd.learning.recall import PLAIN, Recall
@@ -222,12 +223,13 @@ class Learner:
         self._start_again(tables)
         return tables
 
-    def _walk(self, entities: int, frames: Frames, out: Posteriors) -> None:
+    def _walk(self, entities: int, frames: Frames, out: Posteriors, loans: Loans | None = None) -> None:
         if self._filter:
-            self._filter.run(frames, entities, out, self._desk_for)
+            self._filter.run(frames, entities, out, self._desk_for, loans)
             return
         wanted = 0
-        while wanted := walk(self._desk_for(wanted), frames, out):
+        take = partial(walk_on_loan, loans=loans) if loans else walk
+        while wanted := take(self._desk_for(wanted), frames, out):
             pass
 
     @cached_property

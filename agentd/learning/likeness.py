@@ -4,19 +4,20 @@ An entity's row is Dirichlet(κ φ + n / d): φ is the fleet's row, n its own st
 worth one case. κ and d are estimated for each row from sums over the entities, by an analysis of variance.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from agentd.kernel import kernel, subkernel
+from agentd.learning.ageing import step_weights
 from agentd.learning.counts import TINY
+from agentd.learning.frames import STEPS, Frames
 from agentd.learning.records import record
-from agentd.model.parameters import Parameters
+from agentd.model.variable import NONE
 
 UNLIKENESS, UNLIKENESS_ENTITIES = 0.25, 2.0  # the prior of 1 / (κ + 1), and the entities that it is worth
-LEAST_STRENGTH = 0.5
 PAIRS, SWITCHES = 0, 1
+NEW, NOBODY = -1, -2  # in place of a place: an entity that has none yet, and the fleet itself
 
 SUMS = record(
     entities="f8",  # E, each counting for at most its steps
@@ -31,14 +32,27 @@ SUMS = record(
 class Fleet(NamedTuple):
     """Of one variable."""
 
-    first_row: int  # in `Parameters`
-    first_cell: int
+    members: np.ndarray  # its parents, and then itself
+    strides: np.ndarray  # of the members in `row_of`
+    row_of: np.ndarray  # NONE where the row is fixed
     sums: np.ndarray  # SUMS, by row
     totals: np.ndarray  # (rows, states): N_x
+    step: float  # seconds
+    epoch: float  # the seconds between two fadings; 0 for none
 
 
-@kernel(_nrt=False)
-def add_entity(fleet: Fleet, row: int, steps: np.ndarray, links: np.ndarray, sign: float) -> None:
+class Entities(NamedTuple):
+    """By place."""
+
+    steps: np.ndarray  # (places, rows, states)
+    links: np.ndarray  # (places, rows, PAIRS or SWITCHES)
+    last: np.ndarray  # the row and state of its last step, and the step after
+    epoch: np.ndarray  # to which it has faded; 0 for none
+    dirty: np.ndarray
+
+
+@subkernel()
+def _add_entity(fleet: Fleet, row: int, steps: np.ndarray, links: np.ndarray, sign: float) -> None:
     """Add an entity's part of a row to the sums, or with a sign of −1 take it out."""
     sums, n, squares = fleet.sums[row], 0.0, 0.0
     for state in range(steps.shape[1]):
@@ -57,31 +71,56 @@ def add_entity(fleet: Fleet, row: int, steps: np.ndarray, links: np.ndarray, sig
 def add_entities(fleet: Fleet, steps: np.ndarray, links: np.ndarray, sign: float) -> None:
     for entity in range(len(steps)):
         for row in range(len(fleet.sums)):
-            add_entity(fleet, row, steps[entity], links[entity], sign)
+            _add_entity(fleet, row, steps[entity], links[entity], sign)
 
 
 @kernel(_nrt=False)
-def derive_entity(fleet: Fleet, steps: np.ndarray, shared: Parameters, own: Parameters, effective: np.ndarray) -> None:
-    """Write an entity's rows into `own`, and the cases that each has learned into `effective`.
+def take_frames(
+    fleet: Fleet, entities: Entities, frames: Frames, places: np.ndarray, clock: float, learns: bool,
+    unlikeness: np.ndarray, cases: np.ndarray, first_row: int, first_cell: int,
+) -> None:  # fmt: skip
+    """For each frame write r by row and n / d by cell, as they stand before it; then count its steps.
 
-    With S the strength of the fleet's row, its doubt adds to that of the entity: 1 / (κ + 1) = r + (1 − r) / (S + 1).
+    `places` is by frame. Both arrays start at 0, and stay so for NOBODY.
     """
-    size = steps.shape[1]
-    for row in range(len(steps)):
-        strength, first, n = shared.total[fleet.first_row + row], fleet.first_cell + row * size, 0.0
-        effective[row] = 0.0
-        if math.isinf(strength):
-            continue
-        d = _dependence(fleet.sums[row])
-        r = _unlikeness(fleet.sums[row], fleet.totals[row], d)
-        borrowed = max(1 / (r + (1 - r) / (strength + 1)) - 1, min(LEAST_STRENGTH, strength))
-        for state in range(size):
-            n += steps[row, state]
-        per_case = min(d, max(n, 1.0))
-        effective[row] = n / per_case
-        own.total[fleet.first_row + row] = total = borrowed + n / per_case
-        for state in range(size):
-            own.theta[first + state] = (borrowed * shared.theta[first + state] + steps[row, state] / per_case) / total
+    size = fleet.totals.shape[1]
+    for frame in range(len(places)):
+        place = places[frame]
+        for row in range(len(fleet.sums) if place != NOBODY else 0):
+            d, n = _dependence(fleet.sums[row]), 0.0
+            unlikeness[frame, first_row + row] = _unlikeness(fleet.sums[row], fleet.totals[row], d)
+            for state in range(size if place != NEW else 0):
+                n += entities.steps[place, row, state]
+            for state in range(size if n else 0):
+                own = entities.steps[place, row, state] / min(d, max(n, 1.0))
+                cases[frame, first_cell + row * size + state] = own
+        if learns and place >= 0 and frames.kind[frame] == STEPS:
+            _count(fleet, entities, frames, frame, place, clock)
+
+
+@subkernel()
+def _count(fleet: Fleet, entities: Entities, frames: Frames, frame: int, place: int, clock: float) -> None:
+    """Add a STEPS frame, if it has a state for the whole family."""
+    combination = state = 0
+    for position, member in enumerate(fleet.members):
+        label = frames.labels[frame, member]
+        state = frames.readings[frame, member] if label == NONE else label
+        if state < 0:
+            return
+        combination += fleet.strides[position] * state
+    row, step, length = fleet.row_of[combination], frames.step[frame], frames.length[frame]
+    if row == NONE:
+        return
+    steps, links, last = entities.steps[place], entities.links[place], entities.last[place]
+    newest, weight = step_weights(fleet.step, fleet.epoch, clock, frames.time[frame], length)
+    follows = last[0] == row and last[2] == step
+    _add_entity(fleet, row, steps, links, -1.0)
+    steps[row, state] += weight
+    links[row, PAIRS] += weight if follows else weight - newest
+    links[row, SWITCHES] += newest if follows and last[1] != state else 0.0
+    _add_entity(fleet, row, steps, links, 1.0)
+    last[0], last[1], last[2] = row, state, step + length
+    entities.epoch[place], entities.dirty[place] = clock, True
 
 
 @subkernel()

@@ -3,11 +3,12 @@ import pytest
 
 from agentd.agentfile.reader import read_agent
 from agentd.errors import BadInput
+from agentd.learning.frames import BELIEVE, STEPS
 from agentd.learning.learner import Learner
 from agentd.network.network import Network
 from agentd.network.tables import tables_document
 from tests.agent.driving import Rig, T
-from tests.learning.streams import frames
+from tests.learning.streams import frames, part
 
 PUMPS = """
 variables:
@@ -41,6 +42,21 @@ def test_each_entitys_interval_holds_its_own_truth(tmp_path, likeness, stickines
 def test_entities_that_are_alike_share_their_cases(tmp_path):
     errors = [belief.p[1] - 0.3 for belief in fleet_of(tmp_path, [0.3] * 60, 0, 20)]
     assert np.sqrt(np.mean(np.square(errors))) < np.sqrt(0.3 * 0.7 / 20) / 2
+
+
+@pytest.mark.parametrize("worn", ["table: [0.5, 0.5]", "previous: [worn]"])
+def test_beliefs_do_not_depend_on_where_batches_are_cut(tmp_path, worn):
+    text = PUMPS.replace("table: [0.5, 0.5], strength: fixed", worn) + "learning: {half_life: 8h}"
+    (tmp_path / "a.yaml").write_text(text)
+    spec, rng, at = read_agent(tmp_path / "a.yaml"), np.random.default_rng(0), np.arange(300)
+    cases = np.full((len(at), len(spec.model.nodes)), -1)
+    cases[:, :2] = rng.random((len(at), 2)) < np.column_stack([0.4 + 0 * at, 0.2 + 0.3 * (at // 2 % 3)])
+    seen = frames(cases, np.where(at % 2, STEPS, BELIEVE), step=at // 6, entity=at // 2 % 3)
+    whole = Learner(spec.model, spec.policy).run(seen, 3)
+    learner = Learner(spec.model, spec.policy)
+    singly = [learner.run(part(seen, [each]), 3) for each in at]
+    assert np.concatenate([each.p for each in singly]) == pytest.approx(whole.p, abs=1e-12)
+    assert np.concatenate([each.variance for each in singly]) == pytest.approx(whole.variance, abs=1e-12)
 
 
 def teach(rig):
