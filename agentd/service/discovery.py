@@ -26,6 +26,7 @@ def announcements(spec: Spec, entity: str) -> list[tuple[str, dict[str, Any]]]:
     """Topics and documents, to be retained. Each entity is a device; an empty payload on a topic removes its sensor."""
     base = f"agentd/{spec.name}"
     components = [each for belief in spec.beliefs for each in _belief(spec.model.nodes[belief], base, entity)]
+    components += [_number(spec.model.nodes[number].name, base, entity) for number in spec.numbers]
     components += [_decision(decision, base, entity) for decision in spec.decisions]
     device = _identifier("agentd", spec.name, entity)
     shared = {
@@ -42,19 +43,13 @@ def announcements(spec: Spec, entity: str) -> list[tuple[str, dict[str, Any]]]:
 
 def _belief(variable: Variable, base: str, entity: str) -> list[Component]:
     """The likeliest state, and probabilities in percent. Impossible evidence leaves no belief: all become unknown."""
-    topic = f"{base}/belief/{entity}"
-    lookup = f"{{% set belief = value_json.beliefs.get({_literal(variable.name)}) %}}"
+    lookup, common = _lookup(variable.name), _belief_keys(variable.name, base, entity)
     platform, keys = _choice(variable.states, lookup, "belief.state if belief else none")
-    attributes = (
-        lookup + "{{ dict(belief or {}, status=value_json.status, missing=value_json.get('missing')) | tojson }}"
-    )
-    keys |= {"name": variable.name, "state_topic": topic}
-    keys |= {"json_attributes_topic": topic, "json_attributes_template": attributes}
-    components: list[Component] = [(platform, ("belief", variable.name), keys)]
+    components: list[Component] = [(platform, ("belief", variable.name), keys | common)]
     for state in _measured(variable.states):
         chance = {
             "name": f"{variable.name} {state} probability",
-            "state_topic": topic,
+            "state_topic": common["state_topic"],
             "value_template": f"{lookup}{{{{ (100 * belief.p[{_literal(state)}]) | round(2) if belief else none }}}}",
             "unit_of_measurement": "%",
             "state_class": "measurement",
@@ -62,6 +57,27 @@ def _belief(variable: Variable, base: str, entity: str) -> list[Component]:
         }
         components.append(("sensor", ("probability", variable.name, state), chance))
     return components
+
+
+def _number(name: str, base: str, entity: str) -> Component:
+    """What a Gaussian is expected to be. Its mean is null until it has seen enough cases."""
+    keys = {"value_template": _lookup(name) + "{{ belief.mean if belief else none }}", "state_class": "measurement"}
+    return "sensor", ("belief", name), keys | _belief_keys(name, base, entity)
+
+
+def _belief_keys(name: str, base: str, entity: str) -> dict[str, Any]:
+    topic = f"{base}/belief/{entity}"
+    attributes = "{{ dict(belief or {}, status=value_json.status, missing=value_json.get('missing')) | tojson }}"
+    return {
+        "name": name,
+        "state_topic": topic,
+        "json_attributes_topic": topic,
+        "json_attributes_template": _lookup(name) + attributes,
+    }
+
+
+def _lookup(name: str) -> str:
+    return f"{{% set belief = value_json.beliefs.get({_literal(name)}) %}}"
 
 
 def _decision(decision: Decision, base: str, entity: str) -> Component:

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -33,3 +34,10 @@ def test_awkward_names_give_valid_distinct_topics_and_stay_text_in_templates(tmp
 def test_beliefs_that_home_assistant_could_not_read_are_refused():
     with pytest.raises(BadInput, match="Home Assistant reads JSON only"):
         read_agent(ROOT / "config" / "rooms.yaml", environ={"AGENTD_MQTT__FORMAT": "msgpack"})
+
+
+def test_a_published_number_is_a_measurement(tmp_path):
+    (tmp_path / "a.yaml").write_text("variables: {worn: {states: [no, yes]}, heat: {gaussian: true, parents: [worn]}}")
+    spec = read_agent(tmp_path / "a.yaml")
+    [(topic, keys)] = announcements(replace(spec, numbers=(spec.model.find_any("heat"),)), "p1")
+    assert (topic.split("/")[1], keys["name"], keys["state_class"]) == ("sensor", "heat", "measurement")

@@ -118,6 +118,18 @@ def test_an_agent_that_has_heard_nothing_says_where_it_listens(browser, daemon):
         expect(page.locator("#heading")).to_contain_text("zigbee2mqtt/{entity}/door")
 
 
+def test_a_logistic_rule_shows_its_weights(browser, daemon, client):
+    running = daemon(
+        "variables: {worn: {states: [no, yes], logistic: [heat]}, heat: {gaussian: true}}\nbeliefs: [worn]"
+    )
+    for heat in range(12):
+        client.publish("agentd/agent/learn", {"values": {"heat": heat, "worn": heat > 5}})
+    client.publish("agentd/agent/observe/p1", {"values": {"heat": 9}})
+    with browser.new_page() as page:
+        page.goto(f"http://{running.http}/")
+        expect(page.locator("#tables")).to_contain_text(re.compile("12 cases.*weight of.*heat.*±"))
+
+
 def test_a_slow_first_view_says_that_it_is_coming(demo, page):
     page.route("**/api/entity?*", lambda route: None)
     page.goto(f"{demo[0]}#entity=pump-1")

@@ -11,7 +11,7 @@ from ruamel.yaml import events
 from agentd.agentfile.document import Builder, List, Mapping, line_of, scalar
 from agentd.agentfile.section import Mistake, Section
 from agentd.agentfile.validation import validate
-from agentd.agentfile.variables import Chance
+from agentd.agentfile.variable_keys import Chance
 from agentd.errors import BadInput, quote
 
 MAX_FILES = 10_000  # reads in all

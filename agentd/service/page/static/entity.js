@@ -141,6 +141,7 @@ function chart({ variable, states, svg }) {
 
 function learned(name, variable) {
   if (!variable) return h("p.muted", `The table of ${name} is too large for a page; agentd show prints it.`);
+  if (variable.logistic) return weights(name, variable.logistic);
   const parents = Object.keys(variable.rows[0].given);
   const cell = (row, state) => [
     percent(row.p[state]),
@@ -154,4 +155,18 @@ function learned(name, variable) {
   ];
   const columns = [...(parents.length ? parents : [""]), ...variable.states, "cases", "effective"];
   return h("div", h("h3", name), table(columns, variable.rows.map(line), parents.length || 1));
+}
+
+function weights(name, { weights: byState, variance, cases, effective_cases }) {
+  const states = Object.keys(byState);
+  const cell = (state, term) => [
+    number(byState[state][term]),
+    h("small", `± ${number(Math.sqrt(variance[state][term]))}`),
+  ];
+  const line = (term) => [term, ...states.map((state) => cell(state, term))];
+  return h(
+    "div",
+    h("h3", name, " ", h("small", `${count(cases)} cases, ${count(effective_cases)} effective`)),
+    table(["weight of", ...states], Object.keys(byState[states[0]]).map(line)),
+  );
 }
