@@ -9,8 +9,8 @@ from agentd.agent.output import Document, Output
 from agentd.agent.refiner import Refiner
 from agentd.agent.timeline import Timeline
 from agentd.agent.wording import Wording, iso_time
-from agentd.agentfile.inputs import ENTITY
 from agentd.agentfile.spec import Spec
+from agentd.agentfile.topics import ENTITY
 from agentd.decision.decider import Decider, Verdicts
 from agentd.learning.learner import Learner
 from agentd.model.evidence import Evidence

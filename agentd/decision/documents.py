@@ -48,7 +48,7 @@ def documents(
     ):  # fmt: skip
         refine, action = int(standing.refine[entity, position]), int(standing.action[entity, position])
         possible = appraisal.choice.hold[row] != IMPOSSIBLE
-        document = {
+        document: Document = {
             "verdict": "act" if refine == ACT else "refine",
             "refine": None if refine == ACT else _way(model, appraisal, row, refine),
             "action": decision.actions[decision.fallback if action == NONE else action],
@@ -57,7 +57,12 @@ def documents(
             "p_best": chance if possible else None,
             "options": options if possible else [],
         }
-        clauses = _holding(model, appraisal, row, document), _refining(document, standing.late[entity, position])
+        awaited = (
+            refine >= 0 and abs(appraisal.scene.offers.latency[row, refine] - decision.probes[refine].latency) > 1e-6
+        )
+        late = standing.late[entity, position]
+        refining = f"waiting for {document['refine']['variable']}" if awaited else _refining(document, late)
+        clauses = _holding(model, appraisal, row, document), refining
         made.append(document | {"reason": "; ".join(filter(None, clauses))})
     return made
 

@@ -32,6 +32,12 @@ def test_it_asks_once_holds_back_and_acts_on_the_answer(rig):
     assert len(rig.published) == 2
 
 
+def test_a_repeated_verdict_says_that_it_is_waiting(rig):
+    rig = rig(SIGHT, "valid_for: 1s")
+    assert "looking at sight is worth" in rig.message(0, hurry="no")["reason"]
+    assert rig.tick(0.5)["reason"] == "waiting for sight"
+
+
 def test_expiry_alone_requests_nothing_but_the_next_message_does(rig):
     rig = rig(SIGHT)
     rig.message(0, hurry="no")
