@@ -85,6 +85,25 @@ class Sheet:
         return larger
 
 
+class Parts(Sheet):
+    """`width` rows for each of the owner's, so that only those that changed are stored.
+
+    Whoever edits one marks the owner's row too, and a change is taken of the parts before their owner.
+    """
+
+    def __init__(self, name: str, blank: Mapping[str, Any], layout: Any, owner: Sheet, width: int) -> None:
+        self.owner, self.width = owner, width
+        super().__init__(name, blank, layout=layout)
+
+    def by_owner(self, array: np.ndarray) -> np.ndarray:
+        return array[: self.size].reshape(-1, self.width)
+
+    def dirty_rows(self) -> np.ndarray:
+        owners = self.owner.dirty_rows()
+        owner, part = self.by_owner(self.dirty).take(owners, axis=0).nonzero()
+        return owners[owner] * self.width + part
+
+
 Saved = Mapping[str, Sheet]
 
 

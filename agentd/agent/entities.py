@@ -1,8 +1,6 @@
 """Entities by name, and the sheets that hold their rows."""
 
 import heapq
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -12,23 +10,7 @@ from agentd.agent.observations import EVERY_ENTITY, INDEPENDENT, Observations
 from agentd.agent.rules import MEAN, Rules
 from agentd.model.model import Model
 from agentd.model.variable import NONE
-from agentd.sheets import Saved, Sheet
-
-
-class _Parts(Sheet):
-    """A sheet with a run of rows for each entity, so that a message stores only the slots that it changed."""
-
-    def __init__(self, name: str, blank: Mapping[str, Any], layout: Any, owner: Sheet, width: int) -> None:
-        self.owner, self.width = owner, width
-        super().__init__(name, blank, layout=layout)
-
-    def by_entity(self, array: np.ndarray) -> np.ndarray:
-        return array[: self.size].reshape(-1, self.width)
-
-    def dirty_rows(self) -> np.ndarray:
-        owners = self.owner.dirty_rows()
-        owner, part = self.by_entity(self.dirty).take(owners, axis=0).nonzero()
-        return owners[owner] * self.width + part
+from agentd.sheets import Parts, Saved, Sheet
 
 
 class Entities:
@@ -47,8 +29,8 @@ class Entities:
             "sums": np.zeros((len(means), 2)),
         }
         self._main = Sheet("entities", blank, layout=layout)
-        self._slots = _Parts("entities.slots", {"slot": SLOT}, layout, self._main, len(slot_names))
-        self._labels = _Parts("entities.labels", {"label": LABEL}, layout, self._main, variables)
+        self._slots = Parts("entities.slots", {"slot": SLOT}, layout, self._main, len(slot_names))
+        self._labels = Parts("entities.labels", {"label": LABEL}, layout, self._main, variables)
         self._soft = Sheet("entities.likelihoods", {"likelihood": np.zeros(model.layout.state_start[-1])}, 0, layout)
         self._passing = Sheet("", {"readings": blank["arrived"], "owed": False})  # derived, so never stored
 
@@ -137,15 +119,15 @@ class Entities:
         self.name_of, self.last_id = main["name"][:size], main["last_id"][:size]
         self.held = Held(
             entities=main["entity"][:size],
-            slots=slots.by_entity(slots["slot"]),
+            slots=slots.by_owner(slots["slot"]),
             readings=self._passing["readings"][:size],
             arrived=main["arrived"][:size],
             sums=main["sums"][:size],
-            labels=labels.by_entity(labels["label"]),
+            labels=labels.by_owner(labels["label"]),
             likelihood=soft["likelihood"][:size] if soft.size else np.zeros((size, 0)),
             owed=self._passing["owed"][:size],
             entities_dirty=main.dirty,
-            slots_dirty=slots.by_entity(slots.dirty),
-            labels_dirty=labels.by_entity(labels.dirty),
+            slots_dirty=slots.by_owner(slots.dirty),
+            labels_dirty=labels.by_owner(labels.dirty),
             likelihood_dirty=soft.dirty,
         )

@@ -40,6 +40,7 @@ class History(NamedTuple):
     entities: np.ndarray  # ENTITY
     runs: np.ndarray  # RUN (entities, variables)
     entities_dirty: np.ndarray
+    runs_dirty: np.ndarray  # (entities, variables)
 
     stretches: np.ndarray  # STRETCH; just the one place where no history is kept
     readings: np.ndarray  # int16 (stretches, variables)

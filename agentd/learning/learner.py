@@ -147,8 +147,7 @@ class Learner:
         self._recall.settle()
         carried = self._filter.sheets if self._filter else []
         beside = [sheet for part in (self.gaussians, self.entity_tables) if part for sheet in part.sheets]
-        recalled = self._recall.runs, self._recall.stretches
-        return [*self.books.by_name.values(), self._shelf.sheet, *recalled, *carried, *beside]
+        return [*self.books.by_name.values(), self._shelf.sheet, *self._recall.sheets, *carried, *beside]
 
     def take_events(self) -> list[dict[str, Any]]:
         """Drift, biased labels and leaps in time, found since the last call."""

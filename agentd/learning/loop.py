@@ -245,8 +245,9 @@ def _count_steps(desk: Desk, frames: Frames, frame: int) -> None:
             if run.cell != NONE and not (
                 combination == NONE and outlasts_gap(counts, variable, run.cell, case, steady)
             ):
-                run.cell = NONE
+                run.cell, desk.history.runs_dirty[row, variable] = NONE, True
             continue
+        desk.history.runs_dirty[row, variable] = True
         state, key = int64(case[variable]), counts.keys[family.first_key + combination].serves
         weight, _, suspect = family_weight(counts, desk.scratch.weights, variable)
         if not suspect and watch(counts, variable, combination, state, run, length):
@@ -301,4 +302,5 @@ def _move_on(desk: Desk, frames: Frames, frame: int) -> None:
 def _break_runs(desk: Desk, row: int) -> None:
     desk.history.entities[row].mass = 0.0
     for variable in range(desk.history.runs.shape[1]):
+        desk.history.runs_dirty[row, variable] |= desk.history.runs[row, variable].cell != NONE
         desk.history.runs[row, variable].cell = NONE

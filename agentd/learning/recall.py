@@ -11,9 +11,9 @@ from agentd.learning.records import fill, ledger
 from agentd.learning.selection import WEIGHT
 from agentd.learning.structure import watched_variables
 from agentd.model.variable import NONE
-from agentd.sheets import Saved, Sheet
+from agentd.sheets import Parts, Saved, Sheet
 
-RUNS, HISTORY = "learning.runs", "learning.history"
+RUNS, OPEN_RUNS, HISTORY = "learning.runs", "learning.runs.open", "learning.history"
 
 PLAIN = np.array((1, 1, False, False), WEIGHT)
 
@@ -27,8 +27,8 @@ class Recall:
         # Where every message is a step, no label can name an earlier one.
         cap = policy.history if policy.otherwise or (policy.step and policy.label_window) else 0
         layout = {"families": families, "watched": watched, "step": policy.step, "cap": cap}
-        blank = {"entity": np.zeros((), ENTITY), "runs": np.array([(NONE, 0, 0)] * len(families), RUN)}
-        self.runs = Sheet(RUNS, blank, layout=layout)
+        self._entities = Sheet(RUNS, {"entity": np.zeros((), ENTITY)}, layout=layout)
+        self._runs = Parts(OPEN_RUNS, {"run": np.array((NONE, 0, 0), RUN)}, layout, self._entities, len(families))
         stored = saved.get(RUNS)
         stored = stored if stored and stored.layout["step"] == policy.step else None
         past = saved[HISTORY] if stored and 0 < stored.layout["cap"] <= cap else None
@@ -43,12 +43,13 @@ class Recall:
         room = min(max(cap // sum(kind.itemsize for kind in kinds.values()), 2 * SPARE), 2**31 - 1) if cap else 1
         self.stretches = ledger(HISTORY, max(room, past.size if past else 1), 1, None, **kinds)
         if stored:
-            self._restore(stored, past)
+            self._restore(stored, saved[OPEN_RUNS], past)
+        self.sheets = [self._runs, self._entities, self.stretches]
         self._view()
 
     def grow(self, entities: int) -> bool:
         """Have rows for this many entities. True if `history` was replaced."""
-        moved = entities > self.runs.size and self.runs.grow(entities)
+        moved = entities > self._entities.size and self._grow(entities)
         if moved:
             self._view()
         return moved
@@ -59,29 +60,35 @@ class Recall:
         self.stretches.size = min(int(ring["length"][NO_STRETCH]) + 1, len(ring))
 
     def break_runs(self, variables: list[int]) -> None:
-        self.runs["runs"]["cell"][: self.runs.size, variables] = NONE
-        self.runs.dirty[: self.runs.size] = True
+        rows = slice(self._entities.size)
+        self.history.runs["cell"][rows, variables] = NONE
+        self.history.entities_dirty[rows] = self.history.runs_dirty[rows, variables] = True
+
+    def _grow(self, entities: int) -> bool:
+        return self._entities.grow(entities) | self._runs.grow(entities * self._runs.width)
 
     def _view(self) -> None:
-        runs, past = self.runs, self.stretches
+        entities, past = self._entities, self.stretches
+        runs, dirty = (array.reshape(-1, self._runs.width) for array in (self._runs["run"], self._runs.dirty))
         self.history = History(
-            runs["entity"], runs["runs"], runs.dirty, past["stretch"], past["readings"], past["case"], past["weights"],
-            past.dirty,
+            entities["entity"], runs, entities.dirty, dirty, past["stretch"], past["readings"], past["case"],
+            past["weights"], past.dirty,
         )  # fmt: skip
 
-    def _restore(self, runs: Sheet, past: Sheet | None) -> None:
-        self.runs.grow(runs.size)
-        if past and runs.layout == self.runs.layout:
-            fill(self.runs, runs)
+    def _restore(self, stored: Sheet, runs: Sheet, past: Sheet | None) -> None:
+        self._grow(stored.size)
+        if past and stored.layout == self._entities.layout:
+            fill(self._entities, stored)
+            fill(self._runs, runs)
             fill(self.stretches, past)
             return
-        entities = self.runs["entity"][: runs.size]
-        entities[:] = runs["entity"][: runs.size]
-        old = runs.layout["families"]
+        entities = self._entities["entity"][: stored.size]
+        entities[:] = stored["entity"][: stored.size]
+        old = stored.layout["families"]
         pairs = list(zip(*follow([*map(name_of, old)], [*map(name_of, self._families)]), strict=True))
         for before, after in pairs:
             if not misfit(old[before], self._families[after]):
-                self._follow_runs(runs["runs"][: runs.size, before], old[before], after)
+                self._follow_runs(runs["run"][before : runs.size : len(old)], old[before], after)
         if past is None:
             entities["newest"] = entities["closing"] = NO_STRETCH
             return
@@ -95,14 +102,14 @@ class Recall:
                 for column in ("readings", "case"):
                     self.stretches[column][rows, after] = np.append(states, NONE)[past[column][rows, before]]
         self.stretches["weights"][rows] = PLAIN
-        before, after = follow(runs.layout["watched"], self.runs.layout["watched"])
+        before, after = follow(stored.layout["watched"], self._entities.layout["watched"])
         self.stretches["weights"][rows, after] = past["weights"][rows, before]
 
     def _follow_runs(self, stored: np.ndarray, old: Family, variable: int) -> None:
         new, size = self._families[variable], len(old[-1][1])
         rows = np.flatnonzero(stored["cell"] != NONE)
         combination, state = np.divmod(stored["cell"][rows], size)
-        runs = self.runs["runs"][:, variable]
+        runs = self._runs.by_owner(self._runs["run"])[:, variable]
         runs["cell"][rows] = (
             combinations_now(old, new, combination) * size + np.asarray(states_now(old[-1], new[-1]))[state]
         )

@@ -66,7 +66,7 @@ def _recount(
         return
     if end_of(history, end) == history.entities[stretch.entity].step:
         history.runs[stretch.entity, variable] = run
-        history.entities_dirty[stretch.entity] = True
+        history.entities_dirty[stretch.entity] = history.runs_dirty[stretch.entity, variable] = True
     floor_counts(counts, variable)
     derive_table(counts, variable)
     if drifted != NONE:

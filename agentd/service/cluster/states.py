@@ -18,12 +18,13 @@ from agentd.learning.history import NO_STRETCH
 from agentd.learning.merge import merged_beside, merged_sheets
 from agentd.learning.merge_entities import dealt, is_by_entity
 from agentd.learning.merge_gaussians import is_tally
-from agentd.learning.recall import RUNS
+from agentd.learning.recall import OPEN_RUNS, RUNS
 from agentd.service.cluster.inbox import partition_of
 from agentd.sheets import Saved, Sheet
 
 _SEEN, _CLOCK = "entities.seen", "entities.clock"
-_OWNERS = {"entities.slots": "entities", "entities.labels": "entities", BELIEFS: STEPS}  # several rows for an entity
+# Of the sheets that have several rows for an entity:
+_OWNERS = {"entities.slots": "entities", "entities.labels": "entities", BELIEFS: STEPS, OPEN_RUNS: RUNS}
 
 
 def cut(spec: Spec, saved: Saved, partitions: int) -> list[dict[str, Sheet]]:
@@ -68,7 +69,7 @@ def _state(spec: Spec, sources: list[tuple[Agent, np.ndarray]], tables: list[She
     state = {sheet.name: sheet for sheet in Agent(spec).sheets()}
     stored = [{sheet.name: sheet for sheet in agent.sheets()} for agent, _ in sources]
     for name, sheet in state.items():
-        if name in (RUNS, LAST) or not (name.startswith("learning.") or name in (_SEEN, _CLOCK)):
+        if name in (RUNS, OPEN_RUNS, LAST) or not (name.startswith("learning.") or name in (_SEEN, _CLOCK)):
             _gather(sheet, stored, [rows for _, rows in sources])
     state[RUNS]["entity"]["newest"] = state[RUNS]["entity"]["closing"] = NO_STRETCH
     state[_CLOCK] = min((sheets[_CLOCK] for sheets in stored), key=_last_watched)
