@@ -96,7 +96,7 @@ class Parts(Sheet):
         super().__init__(name, blank, layout=layout)
 
     def by_owner(self, array: np.ndarray) -> np.ndarray:
-        return array[: self.size].reshape(-1, self.width)
+        return array[: self.size].reshape(self.size // self.width if self.width else self.owner.size, self.width)
 
     def dirty_rows(self) -> np.ndarray:
         owners = self.owner.dirty_rows()

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from agentd.agent.acting import Acting
+from agentd.agent.admission import Admission
 from agentd.agent.beliefs import Beliefs
 from agentd.agent.handover import Handover
 from agentd.agent.held import SHARED
-from agentd.agent.messages import CLOCK_SLACK, SKIP
+from agentd.agent.messages import CLOCK_SLACK
 from agentd.agent.mind import Mind
-from agentd.agent.observations import EVERY_ENTITY, INDEPENDENT, Batch, Observations
+from agentd.agent.observations import EVERY_ENTITY, Batch, Observations
 from agentd.agent.output import Output
 from agentd.agent.refiner import Refiner
-from agentd.agent.seen import Seen
 from agentd.agent.sweep import Sweep
 from agentd.agent.thoughts import Slice
 from agentd.agent.timeline import Timeline
@@ -47,24 +47,26 @@ class Agent:
         self.refiner = Refiner(spec, self.learner.parameters, handover, decider) if handover.possible else None
         if self.acting:
             self.acting.refiner = self.refiner
-        self._seen = Seen(spec.limits.ids, saved)
+        self._admission = Admission(spec.limits, self.entities, saved)
         self._sweep = Sweep(self._mind.wording.starts)
         self._wall = spec.clock == "wall"
         self._now = float(self.timeline.sheet["alive"][0])
         self._connected = False
         self._undecided: set[int] = set()
         self._next_forgetting = -np.inf
-        self._counts = dict.fromkeys(("repeats", "refused_entities", "forgotten_entities"), 0)
+        self._forgotten = 0
         self.slice = SLICE  # a driver that must not be held up may lower it
         self.busy = False  # a tick left work that should not wait
 
     @property
     def counters(self) -> dict[str, int]:
-        return self._counts | {"bad_timestamps": int(self.timeline.pace["bad_times"])}
+        bad_times = int(self.timeline.pace["bad_times"])
+        return self._admission.counts | {"forgotten_entities": self._forgotten, "bad_timestamps": bad_times}
 
     def sheets(self) -> list[Sheet]:
         decisions = self.acting.decider.sheets() if self.acting else []
-        return [*self.entities.sheets(), self.timeline.sheet, self._seen.sheet, *self.learner.sheets(), *decisions]
+        seen = self._admission.seen.sheet
+        return [*self.entities.sheets(), self.timeline.sheet, seen, *self.learner.sheets(), *decisions]
 
     def take_change(self) -> bytes:
         """All that changed since the last call, to be committed as one."""
@@ -82,13 +84,12 @@ class Agent:
 
     def handle(self, observations: Observations, now: float) -> Output:
         now = self._keep_time(now)
-        rows = self.entities.rows_of(observations, self.spec.limits.entities)
+        rows, has_id, refused = self._admission.admit(observations)
         if self._wall and self._connected:
             self.timeline.mark_alive(now)
-        refused = self._refusals(observations, rows)
-        has_id = self._skip_repeats(observations, rows)
         chance = self.acting.decider.label_chance if self.acting else np.zeros(0)
         output = Output(self._mind.think(self.timeline.take(observations, rows, has_id, chance, now)), refused=refused)
+        output.too_late = self.timeline.too_late.nonzero()[0].tolist()
         if self.acting:
             self.acting.note(observations, rows)
             named = np.unique(rows[rows > SHARED])
@@ -213,39 +214,6 @@ class Agent:
         self._now = now
         return now
 
-    def _refusals(self, observations: Observations, rows: np.ndarray) -> list[tuple[int, str]]:
-        if SKIP not in rows:
-            return []
-        refused = ((rows == SKIP) & observations.introduces()).nonzero()[0].tolist()
-        self._counts["refused_entities"] += len(refused)
-        return [(each, f"there are {len(self.entities):,} entities already; see limits.entities") for each in refused]
-
-    def _skip_repeats(self, observations: Observations, rows: np.ndarray) -> np.ndarray:
-        """Give SKIP as the row of each message seen lately, and note the others' ids. Returns which have one."""
-        has_id = np.zeros(len(rows), np.bool_)
-        fresh: dict[int, None] = {}
-        last_id = self.entities.last_id
-        messages = zip(observations.ids, observations.digest.tolist(), rows.tolist(), strict=False)
-        for position, (id_, digest, row) in enumerate(messages):
-            if id_ is None or row == SKIP:
-                continue
-            if digest in self._seen or digest in fresh:
-                rows[position] = SKIP
-                self._counts["repeats"] += 1
-            else:
-                fresh[digest], has_id[position] = None, True
-                if row != SHARED:
-                    last_id[row] = id_
-                elif not observations.flags[position] & INDEPENDENT:
-                    self._note_for_all(id_, rows[:position])
-        self._seen.remember(list(fresh))
-        return has_id
-
-    def _note_for_all(self, id_: str, earlier: np.ndarray) -> None:
-        """A message for every entity is in each one's belief, which therefore follows it."""
-        rows = np.concatenate((self.entities.live_rows(), earlier[earlier > SHARED]))
-        self.entities.last_id[rows], self.entities.held.owed[rows] = id_, True
-
     def _owed(self) -> np.ndarray:
         return self.entities.held.owed[SHARED + 1 :].nonzero()[0].astype(np.int32) + SHARED + 1
 
@@ -283,7 +251,7 @@ class Agent:
         self._next_forgetting = now if len(idle) > self.slice else now + FORGET_EVERY
         if len(rows):
             output.forgotten = self.entities.name_of[rows].tolist()
-            self._counts["forgotten_entities"] += len(rows)
+            self._forgotten += len(rows)
             self._mind.think(self.timeline.advance(rows, now))
             self._mind.think(self.timeline.forget(rows, now))
             if self.acting:

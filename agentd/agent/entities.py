@@ -1,6 +1,7 @@
 """Entities by name, and the sheets that hold their rows."""
 
 import heapq
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,11 +17,12 @@ from agentd.sheets import Parts, Saved, Sheet
 class Entities:
     """Rows are given out in order of first appearance; a forgotten entity's row is used again."""
 
-    def __init__(self, model: Model, rules: Rules, slot_names: list[str], saved: Saved) -> None:
+    def __init__(self, model: Model, rules: Rules, slot_names: list[str], labelled: list[int], saved: Saved) -> None:
+        """`labelled` are the variables of which labels are expected."""
         self._rules = rules
         variables = len(model.nodes)
         means = [model.nodes[mean].name for mean in np.flatnonzero(rules.variables["over_step"] == MEAN)]
-        layout = renaming.layout_of(model, slot_names, means)
+        layout = renaming.layout_of(model, slot_names, means, labelled)
         blank = {
             "name": None,
             "last_id": None,
@@ -30,7 +32,7 @@ class Entities:
         }
         self._main = Sheet("entities", blank, layout=layout)
         self._slots = Parts("entities.slots", {"slot": SLOT}, layout, self._main, len(slot_names))
-        self._labels = Parts("entities.labels", {"label": LABEL}, layout, self._main, variables)
+        self._lay_out_labels(range(variables) if renaming.has_other_labels(layout, saved) else labelled)
         self._soft = Sheet("entities.likelihoods", {"likelihood": np.zeros(model.layout.state_start[-1])}, 0, layout)
         self._passing = Sheet("", {"readings": blank["arrived"], "owed": False})  # derived, so never stored
 
@@ -60,6 +62,11 @@ class Entities:
     def size(self) -> int:
         """The rows, in use or not."""
         return self._main.size
+
+    @property
+    def labelled(self) -> np.ndarray:
+        """The variables whose labels have room."""
+        return np.flatnonzero(self._label_column != NONE)
 
     def row(self, name: str) -> int | None:
         return self._row.get(name)
@@ -109,6 +116,20 @@ class Entities:
             self._soft.grow(self.size)
             self._resize(self.size)
 
+    def allow_labels(self, variables: np.ndarray) -> None:
+        """Make room for labels of these variables. Most agents get only those that they expect."""
+        if NONE in self._label_column.take(variables):
+            labels, expected = self.held.labels, self.labelled
+            self._lay_out_labels(range(len(self._label_column)))
+            self._resize(self.size)
+            self.held.labels[:, expected] = labels
+            self.held.entities_dirty[: self.size] = True
+
+    def _lay_out_labels(self, variables: Sequence[int]) -> None:
+        self._labels = Parts("entities.labels", {"label": LABEL}, self._main.layout, self._main, len(variables))
+        self._label_column = np.full(len(self._rules.variables), NONE, np.int32)
+        self._label_column[list(variables)] = range(len(variables))
+
     def _resize(self, size: int) -> None:
         main, slots, labels, soft = self._main, self._slots, self._labels, self._soft
         main.grow(size)
@@ -130,4 +151,5 @@ class Entities:
             slots_dirty=slots.by_owner(slots.dirty),
             labels_dirty=labels.by_owner(labels.dirty),
             likelihood_dirty=soft.dirty,
+            label_column=self._label_column,
         )

@@ -48,11 +48,13 @@ class Held(NamedTuple):
     readings: np.ndarray  # int16 by variable: what the slots came to when last looked at
     arrived: np.ndarray  # int16 by variable: what the open step's messages add to its case
     sums: np.ndarray  # float64 (variables that take a mean, 2): the open step's total and count
-    labels: np.ndarray  # LABEL, by variable
+    labels: np.ndarray  # LABEL, by column
     likelihood: np.ndarray  # float64 by state; no columns until some reading is soft
     owed: np.ndarray  # bool: a belief is to be published
 
     entities_dirty: np.ndarray
     slots_dirty: np.ndarray  # by slot
-    labels_dirty: np.ndarray  # by variable
+    labels_dirty: np.ndarray  # by column
     likelihood_dirty: np.ndarray
+
+    label_column: np.ndarray  # by variable, not by entity: its column in `labels`, or NONE

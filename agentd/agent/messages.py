@@ -40,6 +40,7 @@ class Inbox(NamedTuple):
     row: np.ndarray
     has_id: np.ndarray
     newest: np.ndarray  # bool: no later message of the batch is for this entity
+    too_late: np.ndarray  # bool, to be set: a label is of no step within the window
     chance: np.ndarray  # by row: with which a label was asked for; may be empty
     time: np.ndarray
     flags: np.ndarray
@@ -131,7 +132,9 @@ def _observe(context: Context, inbox: Inbox, position: int, row: int) -> bool:
         elif message.counts and row != SHARED:
             misdated = not message.timed and not np.isnan(inbox.time[position])  # the same clock dated its start
             since = inbox.since[index] + (message.stamp - inbox.time[position] if misdated else 0.0)
-            _label(context, row, value, message.stamp, since, inbox.chance[row] if row < len(inbox.chance) else np.nan)
+            chance = inbox.chance[row] if row < len(inbox.chance) else np.nan
+            if not _label(context, row, value, message.stamp, since, chance):
+                inbox.too_late[position] = True
     held.entities_dirty[row] = True
     if row == SHARED:
         return True
@@ -218,19 +221,19 @@ def _start(context: Context, row: int, time: float, timed: bool) -> None:
 
 
 @subkernel()
-def _label(context: Context, row: int, value: Value, time: float, since: float, chance: float) -> None:
-    """Hold a label for the open step, and hand on what it says of steps that have ended."""
+def _label(context: Context, row: int, value: Value, time: float, since: float, chance: float) -> bool:
+    """Hold a label for the open step, and hand on what it says of steps that have ended. False if it is too late."""
     rules, held, pace, frames = context.rules, context.held, context.paces[0], context.frames
     entity = held.entities[row]
     expires = rules.variables[value.variable].label_expires
     if value.input != NONE:
         expires = rules.inputs[value.input].expires
         since = time - rules.inputs[value.input].since if np.isnan(since) else since
-    current = True
+    current = in_time = True
     if pace.step:
         first = step_of(pace, time if np.isnan(since) else min(since, time))
         end = max(step_of(pace, time) + 1, step_of(pace, min(time + expires, entity.clock + pace.step)))
-        current = end > entity.step
+        current, in_time = end > entity.step, entity.step - end < np.ceil(pace.window / pace.step)
         length = min(end, entity.step) - first
         if length > 0 and value.state != NONE:
             frame = pace.frames - 1
@@ -243,8 +246,10 @@ def _label(context: Context, row: int, value: Value, time: float, since: float, 
             frames.labels[frame, value.variable] = value.state
             if length == 1 and not current:  # the answer to a request, dated when it was asked for
                 frames.chance[frame] = chance
-    label = held.labels[row, value.variable]
+    column = held.label_column[value.variable]
+    label = held.labels[row, column]
     if current and (time >= label.stamp or not pace.step):
         label.state, label.stamp, label.until = value.state, time, time + expires
-        held.labels_dirty[row, value.variable] = True
+        held.labels_dirty[row, column] = True
         entity.chance = chance
+    return in_time

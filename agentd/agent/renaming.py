@@ -11,10 +11,30 @@ from agentd.model.variable import NONE, SOFT, Variable
 from agentd.sheets import Saved
 
 
-def layout_of(model: Model, slot_names: list[str], means: list[str]) -> dict[str, Any]:
+def layout_of(model: Model, slot_names: list[str], means: list[str], labelled: list[int]) -> dict[str, Any]:
     """What the entities' columns mean."""
     variables = [[variable.name, list(variable.states), list(variable.edges or ())] for variable in model.nodes]
-    return {"variables": variables, "slots": slot_names, "means": means}
+    expected = [model.nodes[variable].name for variable in labelled]
+    return {"variables": variables, "slots": slot_names, "means": means, "labelled": expected}
+
+
+def has_other_labels(layout: dict[str, Any], saved: Saved) -> bool:
+    """Whether the stored labels need a column for every variable, and not just for those that `layout` expects."""
+    if "entities" not in saved:
+        return False
+    labels = _stored_labels(saved)
+    others = [column for name, column in labels.items() if name not in layout["labelled"]]
+    if saved["entities"].layout == layout:
+        return bool(others)
+    return any((column["state"] != NONE).any() for column in others)
+
+
+def _stored_labels(saved: Saved) -> dict[str, np.ndarray]:
+    main, sheet = saved["entities"], saved["entities.labels"]
+    names, width = main.layout["labelled"], sheet.size // main.size
+    if width > len(names):
+        names = [name for name, *_ in main.layout["variables"]]
+    return {name: sheet["label"][column : sheet.size : width] for column, name in enumerate(names)}
 
 
 def carry_over(model: Model, rules: Rules, layout: dict[str, Any], saved: Saved, held: Held) -> None:
@@ -22,7 +42,7 @@ def carry_over(model: Model, rules: Rules, layout: dict[str, Any], saved: Saved,
     main = saved["entities"]
     size, old = main.size, main.layout
     slots = saved["entities.slots"]["slot"][: size * len(old["slots"])].reshape(size, -1)
-    labels = saved["entities.labels"]["label"][: size * len(old["variables"])].reshape(size, -1)
+    labels = _stored_labels(saved)
     old_slot = {name: index for index, name in enumerate(old["slots"])}
     held.entities[:] = main["entity"][:size]
     first_state = 0
@@ -34,8 +54,9 @@ def carry_over(model: Model, rules: Rules, layout: dict[str, Any], saved: Saved,
         variable, rule = model.nodes[number], rules.variables[number]
         renamed = _renamed(states, edges, variable)
         held.arrived[:, number] = renamed[main["arrived"][:size, before]]
-        held.labels[:, number] = labels[:, before]
-        held.labels["state"][:, number] = renamed[labels["state"][:, before]]
+        if name in labels and (column := held.label_column[number]) != NONE:
+            held.labels[:, column] = labels[name]
+            held.labels["state"][:, column] = renamed[labels[name]["state"]]
         if renamed[SOFT] == SOFT and held.likelihood.size:
             likelihood = saved["entities.likelihoods"]["likelihood"][:size, old_states]
             held.likelihood[:, rule["first_state"] + renamed[:SOFT]] = likelihood

@@ -20,6 +20,7 @@ PACE = np.dtype(
     [
         ("step", "f8"),  # seconds; 0 where every message ends a step
         ("shift", "i8"),  # steps that were counted twice because the wall clock was set back
+        ("window", "f8"),  # seconds by which a label may be late
         ("wall", "?"),
         ("down_from", "f8"),  # on the wall clock, when the broker was lost; inf once the backlog is drained
         ("every", "?"),  # a belief for every message, not only for an entity's newest
@@ -40,10 +41,17 @@ class Context(NamedTuple):
     paces: np.ndarray  # one PACE
 
 
+def nearest_step(time: Any, length: float) -> Any:
+    """Steps are centred on multiples of their length. For one time or many."""
+    return np.floor(time / length + 0.5)
+
+
+_nearest_step = subkernel()(nearest_step)
+
+
 @subkernel()
 def step_of(pace: Any, time: float) -> int:
-    """Steps are centred on multiples of their length."""
-    return int(np.floor(time / pace.step + 0.5)) + pace.shift
+    return int(_nearest_step(time, pace.step)) + pace.shift
 
 
 @subkernel()
@@ -83,7 +91,8 @@ def _entity_frame(context: Context, kind: int, row: int, length: int, time: floa
             for cell in range(rule.first_state, rule.end_state):
                 frames.likelihood[frame, cell] = held.likelihood[row, cell]
         frames.readings[frame, variable] = rule.default if state == NONE else state
-        frames.labels[frame, variable] = held.labels[row, variable].state
+        if held.label_column[variable] != NONE:
+            frames.labels[frame, variable] = held.labels[row, held.label_column[variable]].state
     return frame
 
 
@@ -111,7 +120,7 @@ def teach(rules: Rules, readings: np.ndarray, labels: np.ndarray) -> bool:
 @subkernel()
 def believe(context: Context, row: int, time: float) -> None:
     """Ask for the entity's belief, from the readings as last refreshed."""
-    frame = _entity_frame(context, BELIEVE, row, 0, time, False)
+    frame = _entity_frame(context, BELIEVE, row, 0, time if context.held.entities[row].timed else np.nan, False)
     context.held.owed[row] = False
     if context.paces[0].every:
         teach(context.rules, context.frames.readings[frame], context.frames.labels[frame])
@@ -141,11 +150,11 @@ def end_steps(context: Context, row: int, length: int, time: float, counted: boo
 def drop_labels(held: Held, row: int, time: float) -> float:
     """Drop the labels that do not hold up to a time. Returns when the first of the rest ends."""
     first = np.inf
-    for variable in range(held.labels.shape[1]):
-        label = held.labels[row, variable]
+    for column in range(held.labels.shape[1]):
+        label = held.labels[row, column]
         if label.state != NONE and label.until < time:
             label.state = NONE
-            held.labels_dirty[row, variable] = held.entities_dirty[row] = True
+            held.labels_dirty[row, column] = held.entities_dirty[row] = True
         elif label.state != NONE:
             first = min(first, label.until)
     return first

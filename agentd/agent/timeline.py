@@ -24,13 +24,15 @@ class Timeline:
 
     def __init__(self, spec: Spec, saved: Saved, wall: bool) -> None:
         self.rules, slot_names = build_rules(spec)
-        self.entities = Entities(spec.model, self.rules, slot_names, saved)
+        labelled = {*spec.beliefs, *(each.variable for each in spec.inputs if each.label)}
+        self.entities = Entities(spec.model, self.rules, slot_names, sorted(labelled), saved)
+        self.too_late = np.zeros(0, np.bool_)  # by message of the last `take`: it has a label older than the window
         self._has_soft_edges = bool(self.rules.variables["soft"].any())
         if self._has_soft_edges:
             self.entities.allow_soft()
         self._paces = np.zeros(1, steps.PACE)
         self.pace = self._paces[0]
-        self.pace["step"], self.pace["wall"] = spec.step or 0, wall
+        self.pace["step"], self.pace["window"], self.pace["wall"] = spec.step or 0, spec.policy.label_window, wall
         self.sheet = Sheet("entities.clock", {"alive": -np.inf, "shift": np.int64(0), "step": 0.0}, 1)
         if self.sheet.name in saved:
             self.sheet.adopt(saved[self.sheet.name])
@@ -49,9 +51,11 @@ class Timeline:
         """Apply each message to the entity in its row."""
         if len(observations.likelihood):
             self.entities.allow_soft()
+        self.entities.allow_labels(observations.variable[observations.label])
         if len(self._marks) < self.entities.size:
             self._marks = np.zeros(2 * self.entities.size, np.bool_)
-        inbox = messages.Inbox(rows, has_id, np.empty(len(rows), np.bool_), chance, *observations[3:])
+        newest, self.too_late = np.zeros((2, len(rows)), np.bool_)
+        inbox = messages.Inbox(rows, has_id, newest, self.too_late, chance, *observations[3:])
         self.pace["now"], self.pace["done"] = now, 0
         messages.survey(inbox, self._paces, self._marks)
         while self.pace["done"] < len(rows):
@@ -107,7 +111,7 @@ class Timeline:
             held.slots_dirty[row, index] = held.entities_dirty[row] = held.owed[row] = True
 
     def step_at(self, time: float) -> int:
-        return int(np.floor(time / self.pace["step"] + 0.5)) if self.pace["step"] else 0
+        return int(steps.nearest_step(time, self.pace["step"])) if self.pace["step"] else 0
 
     def mark_alive(self, time: float) -> None:
         """Store that the agent was watching up to this time: steps after it count only if a message shows them."""
@@ -144,7 +148,7 @@ class Timeline:
         """Number the open steps anew, for a step of another length."""
         entities = self.entities.held.entities
         if self.pace["step"]:
-            entities["step"] = np.floor(entities["clock"] / self.pace["step"] + 0.5) + self.pace["shift"]
+            entities["step"] = steps.nearest_step(entities["clock"], self.pace["step"]) + self.pace["shift"]
         self.entities.held.entities_dirty[: self.entities.size] = True
         self.sheet["step"][0], self.sheet.dirty[0] = self.pace["step"], True
 

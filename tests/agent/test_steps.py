@@ -130,6 +130,32 @@ def test_a_late_label_names_the_steps_that_have_ended(tmp_path):
     assert rig.cases[-2:] == [DARK, DARK | {"occupied!": "yes"}]
 
 
+@pytest.mark.parametrize(("minutes_late", "too_late"), [(5, []), (6, [1])])
+def test_a_label_from_before_the_window_is_reported(tmp_path, minutes_late, too_late):
+    rig = Rig(tmp_path, ROOM + "learning: {label_window: 5m}")
+    rig.observe(T, {"light": 10})
+    late = {"labels": {"occupied": "no"}, "time": T + 600 - 60 * minutes_late}
+    output = rig.send(T + 600, ("agentd/room/observe/a", {}), ("agentd/room/observe/a", late))
+    assert (output.too_late, rig.agent.learner.cases(0)[0].sum()) == (too_late, 0 if too_late else 1)
+
+
+def test_a_belief_has_no_time_until_the_data_has_brought_one(tmp_path):
+    rig = Rig(tmp_path, ROOM + "clock: data")
+    assert rig.observe(T, {"light": 10})["time"] is None
+    assert rig.observe(T, {"light": 400}, time=T)["time"] == "2027-01-15T08:00:00Z"
+
+
+@pytest.mark.parametrize("edited", [ROOM, ROOM.replace("[occupied]\n", "[motion]\n")])
+def test_labels_of_any_variable_hold_across_a_restart_and_an_edit(tmp_path, edited):
+    rig = Rig(tmp_path, ROOM)
+    rig.observe(T, entity="b", labels={"occupied": "yes"})
+    rig.observe(T, labels={"motion": "on"})
+    rig.start(edited)
+    rig.agent.caught_up(T + 1)
+    rig.tick(T + 60)
+    assert rig.cases == [{"occupied!": "yes"}, {"motion!": "on"}]
+
+
 @pytest.mark.parametrize(
     ("clock", "since", "order"),
     [

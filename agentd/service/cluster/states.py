@@ -66,7 +66,11 @@ def join(spec: Spec, states: Sequence[Saved]) -> dict[str, Sheet]:
 
 def _state(spec: Spec, sources: list[tuple[Agent, np.ndarray]], tables: list[Sheet]) -> dict[str, Sheet]:
     """A new agent's sheets, with these tables and with some rows of each source."""
-    state = {sheet.name: sheet for sheet in Agent(spec).sheets()}
+    agents = [Agent(spec), *(agent for agent, _ in sources)]
+    labelled = np.concatenate([agent.entities.labelled for agent in agents])
+    for agent in agents:  # so that all have the same columns
+        agent.entities.allow_labels(labelled)
+    state = {sheet.name: sheet for sheet in agents[0].sheets()}
     stored = [{sheet.name: sheet for sheet in agent.sheets()} for agent, _ in sources]
     for name, sheet in state.items():
         if name in (RUNS, OPEN_RUNS, LAST) or not (name.startswith("learning.") or name in (_SEEN, _CLOCK)):
