@@ -6,6 +6,7 @@ import pytest
 
 from agentd.agentfile.reader import read_agent
 from agentd.service.daemon import Daemon
+from agentd.service.store import Store
 from tests.broker import PATIENCE, wait_until
 
 
@@ -67,3 +68,20 @@ def serve(mosquitto, tmp_path, monkeypatch):
             return running
 
         yield start
+
+
+@pytest.fixture
+def slow_disk(monkeypatch):
+    """Commits wait while this event is clear."""
+
+    monkeypatch.setattr("agentd.service.journal.QUICK", 0)
+
+    gate = threading.Event()
+
+    def commit(store, change, commit=Store.commit):
+        gate.wait()
+        commit(store, change)
+
+    gate.set()
+    monkeypatch.setattr(Store, "commit", commit)
+    return gate

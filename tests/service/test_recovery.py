@@ -2,7 +2,6 @@
 
 import math
 import resource
-import threading
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -25,23 +24,6 @@ def teach(client, numbers):
     for number in numbers:
         client.publish(f"{BASE}/learn", case(number))
     settle(client)
-
-
-@pytest.fixture
-def slow_disk(monkeypatch):
-    """Commits wait while this event is clear."""
-
-    monkeypatch.setattr("agentd.service.journal.QUICK", 0)
-
-    gate = threading.Event()
-
-    def commit(store, change, commit=Store.commit):
-        gate.wait()
-        commit(store, change)
-
-    gate.set()
-    monkeypatch.setattr(Store, "commit", commit)
-    return gate
 
 
 def test_it_starts_before_the_broker_and_outlives_it(serve, mosquitto):
