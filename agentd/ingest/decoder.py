@@ -8,8 +8,8 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from agentd.agent.observations import RETAINED, Batch, Observations
-from agentd.agentfile.inputs import ENTITY
 from agentd.agentfile.spec import Spec
+from agentd.agentfile.topics import ENTITY
 from agentd.errors import BadInput
 from agentd.ingest.devices import Devices, Route
 from agentd.ingest.observe import OwnTopics

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agentd.agent.observations import SAME_STEP, UNAVAILABLE, Batch
-from agentd.agentfile.inputs import ENTITY
 from agentd.agentfile.spec import Spec
+from agentd.agentfile.topics import ENTITY
 from agentd.errors import BadInput, Failure
 from agentd.ingest import senml
 from agentd.ingest.availability import is_online

@@ -8,7 +8,7 @@ import msgpack
 import orjson
 
 from agentd.agent.observations import EVERY_ENTITY
-from agentd.agentfile.inputs import topic_level
+from agentd.agentfile.topics import topic_level
 from agentd.errors import BadInput, TooLarge, quote
 
 MAX_DEPTH = 64

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from agentd.agent.observations import DEFAULT_ENTITY, EVERY_ENTITY, Batch
-from agentd.agentfile.inputs import ENTITY, Input, posterior
+from agentd.agentfile.inputs import Input, posterior
+from agentd.agentfile.topics import ENTITY
 from agentd.errors import BadInput
 from agentd.ingest.paths import MISSING, compile_path
 from agentd.ingest.payload import entity_name, identifier

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Generic, TypeVar
 
-from agentd.agentfile.inputs import ENTITY
+from agentd.agentfile.topics import ENTITY
 
 Target = TypeVar("Target")
 
