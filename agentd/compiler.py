@@ -116,3 +116,10 @@ class _SubkernelCompiler(Compiler):
 
 class _KernelCompiler(_SubkernelCompiler):
     library = _KernelLibrary
+
+    def compile_extra(self, func: Callable[..., Any]) -> Any:
+        return super().compile_extra(func)
+
+    # Python maps and unmaps its stack in pieces of 16 KB, which took a sixth of the time of the compiler's deep calls.
+    # A frame of half a megabyte gets a piece of twice that.
+    compile_extra.__code__ = compile_extra.__code__.replace(co_stacksize=2**16)
