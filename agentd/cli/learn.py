@@ -36,4 +36,5 @@ def command(
         repeated = {"repeated": sum(rows for _, rows in table.repeated)} if table.repeated else {}
         print_json({"rows": table.rows, "rejected": table.rejections.count} | repeated)
     else:
-        print(f"Learned {table.rows:,} rows into {spec.state}; rejected {table.rejections.count:,}.")
+        place = "the cluster" if spec.cluster else spec.state
+        print(f"Learned {table.rows:,} rows into {place}; rejected {table.rejections.count:,}.")

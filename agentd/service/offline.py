@@ -1,9 +1,9 @@
 """Drives the core from a table: `learn`, which stores what it learns, and `replay`, which stores nothing."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, TYPE_CHECKING, Any, Self
 
 from agentd.agent.replay import Replay
 from agentd.agentfile.reader import read_agent
@@ -16,6 +16,9 @@ from agentd.service.scorecard import Scorecard
 from agentd.service.sources import read_tables
 from agentd.service.store import Locked, Store, read_state
 from agentd.sheets import take_change
+
+if TYPE_CHECKING:
+    from agentd.service.cluster.tuition import StoppedCluster
 
 MAX_EVENTS = 20
 
@@ -33,14 +36,12 @@ class Lesson:
     def __init__(self, spec: Spec) -> None:
         if not spec.learning.enabled:
             raise BadInput(f"{spec.path} has learning.enabled: false, so nothing would be learned")
-        if spec.cluster:
-            raise BadInput(f"{spec.path} runs as a cluster; send it the rows with agentd replay --publish")
         self._spec = spec
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             try:
-                self._store = stack.enter_context(Store(self._spec.state))
+                self._store: Store | StoppedCluster = stack.enter_context(_store_of(self._spec))
             except Locked as error:
                 raise Locked(f"{error}, or send it the rows with agentd replay --publish") from None
             saved = self._store.load()
@@ -70,6 +71,14 @@ class Lesson:
     def _has_learned(self) -> bool:
         """False after a reset, when the same tables may be learned anew."""
         return any(self._core.learner.cases(variable)[0].any() for variable in range(len(self._spec.model.nodes)))
+
+
+def _store_of(spec: Spec) -> "AbstractContextManager[Store | StoppedCluster]":
+    if spec.cluster:
+        from agentd.service.cluster.tuition import StoppedCluster
+
+        return StoppedCluster(spec)
+    return Store(spec.state)
 
 
 def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
