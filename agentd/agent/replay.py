@@ -1,5 +1,6 @@
 """The core on recorded data: the daemon's steps and learning, with no decisions and no readings kept."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from agentd.agent.observations import Observations
 from agentd.agent.timeline import Timeline
 from agentd.agentfile.spec import Spec
 from agentd.errors import TooLarge
+from agentd.learning.frames import Frames
 from agentd.learning.learner import Learner
 from agentd.model.variable import NONE
 from agentd.sheets import Saved, take_change
@@ -35,12 +37,22 @@ class Replay:
     def replay(self, observations: Observations, variance: bool = True) -> Beliefs:
         """A belief for every message, from before its step is learned."""
         self._timeline.pace["every"], self._timeline.pace["never"] = True, False
-        return self._take(observations, variance)
+        return self._mind.think(self._take(observations), variance)
 
     def absorb(self, observations: Observations) -> None:
         """Learn, without beliefs."""
+        for frames in self.frames_of([observations]):
+            self.learn(frames)
+
+    def frames_of(self, batches: Iterable[Observations]) -> Iterator[Frames]:
+        """The first half of `absorb`. Another thread may run it ahead of `learn`."""
         self._timeline.pace["every"], self._timeline.pace["never"] = False, True
-        self._take(observations, variance=False)
+        for observations in batches:
+            for frames in self._take(observations):
+                yield Frames(*(column.copy() for column in frames))
+
+    def learn(self, frames: Frames) -> None:
+        self._mind.think([frames], variance=False)
 
     def finish(self) -> None:
         """End each entity's last step, and let the entities go."""
@@ -51,10 +63,10 @@ class Replay:
     def take_change(self) -> bytes:
         return take_change(self.learner.sheets())
 
-    def _take(self, observations: Observations, variance: bool) -> Beliefs:
+    def _take(self, observations: Observations) -> Iterator[Frames]:
         limit = self.spec.limits.entities
         rows = self._timeline.entities.rows_of(observations, limit)
         if NONE in rows:
             raise TooLarge(f"the data has more than {limit:,} entities; check --entity, or raise limits.entities")
         no_ids = np.zeros(len(rows), np.bool_)
-        return self._mind.think(self._timeline.take(observations, rows, no_ids, np.zeros(0), np.nan), variance)
+        return self._timeline.take(observations, rows, no_ids, np.zeros(0), np.nan)

@@ -36,7 +36,10 @@ async def feed(spec: Spec, table: Table, progress: Progress) -> None:
         daemon = _Daemon(connection, topics, run, spec.model.nodes[spec.beliefs[0]].name)
         await connection.subscribe([topics.status, topics.rejected, topics.reply("+")])
         if not await daemon.wait(lambda: daemon.online, STATUS_WAIT):
-            raise Failure(f"no daemon for {spec.name} is online at {connection.address}; start agentd run {spec.path}")
+            raise Failure(
+                f"no daemon for {spec.name} is online at {connection.address}; start agentd run {spec.path}, "
+                "and wait until it logs online, which the first time takes up to a minute"
+            )
         messages, sent = _messages(spec, table, topics, run), 0
         while group := list(islice(messages, GROUP)):
             for topic, payload in group:

@@ -9,6 +9,7 @@ from agentd.agent.replay import Replay
 from agentd.agentfile.reader import read_agent
 from agentd.agentfile.spec import Spec
 from agentd.errors import BadInput, Failure
+from agentd.ingest.tables.ahead import ahead
 from agentd.ingest.tables.fingerprints import learned_tables
 from agentd.ingest.tables.table import Progress, Table
 from agentd.service.report import Report
@@ -60,8 +61,8 @@ class Lesson:
         """Returns the first events: drift, and bias in the labels."""
         events: list[dict[str, Any]] = []
         if table.rows:
-            for observations in table.observations(progress):
-                self._core.absorb(observations)
+            for frames in ahead(self._core.frames_of(table.observations(progress))):
+                self._core.learn(frames)
                 _collect(events, self._core)
             self._core.finish()
             _collect(events, self._core)
