@@ -1,17 +1,20 @@
 """`agentd learn` and `agentd replay` beside River's naive Bayes, as whole commands; and the cost of decoding."""
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+import agentd
 from agentd.agentfile.reader import read_agent
 from agentd.ingest.decoder import Decoder
 from benchmarks.tables_peer import EDGES, SENSORS
@@ -65,15 +68,24 @@ def ours(work, agent, table, options):
 def speed(agent, rows):
     table = write_table(agent.with_name("table.csv"), rows)
     peer = {work: run("benchmarks.tables_peer", work, table) for work in ("learn", "learn_many", "replay")}
-    print(f"| {rows:,} rows | agentd, s | River, s | speed | peak MB |\n|---|---|---|---|---|")
+    start = agent.with_name("start.csv")
+    with table.open() as lines:
+        start.write_text("".join(islice(lines, 101)))
+    peer_start = run("benchmarks.tables_peer", "learn", start)[0]
+    print(f"| {rows:,} rows | agentd, s | River, s | speed | start-up, s | speed beyond start-up | peak MB |")
+    print("|---" * 7 + "|")
     for work in ("learn", "replay"):
         for kind, options in KINDS.items():
             seconds, peak, result = ours(work, agent, table, options)
             assert result["rows"] == rows
             assert work == "learn" or abs(result["scores"]["fault"]["accuracy"] - float(peer[work][2])) < 0.002
-            theirs = peer[work][0]
-            print(f"| `{work}`, {kind} | {seconds:.2f} | {theirs:.1f} | {theirs / seconds:.1f}× | {peak:.0f} |")
-    print(f"\nRiver's `learn_many`, fed by pandas, takes {peer['learn_many'][0]:.1f} s.\n", flush=True)
+            theirs, our_start = peer[work][0], ours(work, agent, start, options)[0]
+            print(
+                f"| `{work}`, {kind} | {seconds:.2f} | {theirs:.1f} | {theirs / seconds:.1f}× | {our_start:.2f} "
+                f"| {(theirs - peer_start) / (seconds - our_start):.1f}× | {peak:.0f} |"
+            )
+    many = peer["learn_many"][0]
+    print(f"\nRiver starts in {peer_start:.2f} s. Its `learn_many`, fed by pandas, takes {many:.1f} s.\n", flush=True)
 
 
 def memory(agent, rows):
@@ -116,6 +128,7 @@ def main():
     parser.add_argument("--part", choices=parts)
     arguments = parser.parse_args()
     print(f"{os.cpu_count()} cores. Times include starting Python, with kernels already compiled.\n")
+    compileall.compile_dir(agentd.__path__[0], quiet=1)  # as installing does, and has done for River
     with tempfile.TemporaryDirectory() as folder:
         agent = write_agent(Path(folder))
         if arguments.part != "decoding":
