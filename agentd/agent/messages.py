@@ -83,6 +83,8 @@ def _independent(context: Context, inbox: Inbox, position: int) -> None:
     time = pace.now if np.isnan(inbox.time[position]) and pace.wall else inbox.time[position]
     for is_case in range(0 if pace.every else 1, 2):
         frame = new_frame(context, CASE if is_case else BELIEVE, NONE, 0, is_case, time)
+        if inbox.digest[position]:  # unlike a table's row, a case from the `learn` topic has no place for a label
+            frames.chance[frame] = 0.0
         for value in range(inbox.start[position], inbox.start[position + 1]):
             variable, state = inbox.variable[value], inbox.state[value]
             (frames.labels if inbox.label[value] else frames.readings)[frame, variable] = state

@@ -29,7 +29,7 @@ class Frames(NamedTuple):
     readings: np.ndarray  # int16 (frames, variables): a state, NONE or SOFT
     labels: np.ndarray  # int16 (frames, variables): a state or NONE
     likelihood: np.ndarray  # float64 (frames, all states), or no columns while no reading is soft
-    chance: np.ndarray  # float64: the known chance with which the labels were asked for; else NaN; 0 in a silence
+    chance: np.ndarray  # float64: the known chance with which the labels were asked for; else NaN; 0 if none could come
 
 
 def blank_frames(count: int, variables: int, states: int) -> Frames:

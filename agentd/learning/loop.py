@@ -201,7 +201,7 @@ def _weigh_labels(desk: Desk, frames: Frames, frame: int, scale: float) -> None:
                 desk.scores_dirty[position] = True
         if readings[variable] >= 0 or counts.tables[variable].paused or counts.pace[0].frozen:
             continue
-        if label == NONE and is_pause(selection, watched, frames.chance[frame]):
+        if label == NONE and is_pause(selection, watched, frames.chance[frame], stepped):
             continue
         if note_steps(selection, watched, readings, band, scale * length, label != NONE):
             judge(counts, selection, watched, time)

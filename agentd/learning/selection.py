@@ -87,9 +87,13 @@ def band_of(watched: Any, size: int, p: np.ndarray) -> int:
 
 
 @part()
-def is_pause(selection: Selection, watched: Any, chance: float) -> bool:
-    """Whether unlabelled steps are a silence in a stream that labels every step, and so say nothing of its labels."""
-    return chance == 0 and watched.otherwise == NONE and selection.tallies[watched.row].credit > MOST_CREDIT - 1
+def is_pause(selection: Selection, watched: Any, chance: float, stepped: bool) -> bool:
+    """Whether the lack of a label says nothing of how labels are chosen.
+
+    That is so of a case that could not have had one, and of a silence in a stream that labels every step.
+    """
+    labels_all = watched.otherwise == NONE and selection.tallies[watched.row].credit > MOST_CREDIT - 1
+    return chance == 0 and (labels_all or not stepped)
 
 
 @part()

@@ -120,6 +120,15 @@ def test_a_silence_casts_no_doubt_on_labels_that_come_with_every_message(tmp_pat
     np.testing.assert_allclose(learned("25h"), learned("1s"), rtol=1e-12)
 
 
+def test_cases_on_the_learn_topic_cast_no_doubt_on_labels(tmp_path):
+    rig = Rig(tmp_path, ROOM + "step: message")
+    for number in range(200):
+        occupied, motion = ("yes", "on") if number % 3 else ("no", "off")
+        step = "agentd/room/observe/a", {"values": {"motion": motion}, "labels": {"occupied": occupied}}
+        assert not rig.send(T + number, step, ("agentd/room/learn", {"values": {"light": 10}})).events
+    assert (rig.agent.learner.books.counts.trust == 1).all()
+
+
 def test_a_late_label_names_the_steps_that_have_ended(tmp_path):
     rig = Rig(tmp_path, ROOM + "inputs: {occupied: {topic: order, entity: a, label: true, since: 3m}}")
     rig.observe(T, {"light": 10})
