@@ -112,7 +112,7 @@ def main():
     parser.add_argument("part", nargs="?", choices=parts)
     parser.add_argument("--quick", action="store_true")
     arguments = parser.parse_args()
-    # Debian's 2.0.11 lets a backlog past its limit of 20 in flight. Put a newer one first on PATH to measure with it.
+    # Debian's 2.0.11 lets a backlog past any limit of messages in flight. Put a newer one first on PATH to keep to it.
     print(subprocess.run([program("mosquitto"), "-h"], capture_output=True, text=True).stdout.splitlines()[0], "\n")
     for name in [arguments.part] if arguments.part else parts:
         asyncio.run(parts[name](Workload(), arguments.quick))
