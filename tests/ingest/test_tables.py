@@ -194,6 +194,12 @@ def test_a_late_row_is_read_as_it_would_be_among_the_first(read, monkeypatch, us
     assert (repr(rows), table.rejections) == (repr(expected), slowly.rejections)
 
 
+def test_an_entity_keeps_its_name_where_its_column_is_also_a_number(read, monkeypatch):
+    monkeypatch.setattr(files, "BLOCK", 30)
+    rows, _ = read("time,light\n" + "".join(f"{time},007\n" for time in range(50)), entity="light")
+    assert {row.entity for row in rows} == {"007"}
+
+
 def test_a_stray_quote_or_a_broken_object_costs_one_row(read):
     for text in ('light,busy,note\n1,1,\n1,1,5" pipe\n1,0,\n1,0,\n', '{"busy":1}\n\n{"busy":\n{"busy":0}\n{"busy":0}'):
         rows, table = read(text)

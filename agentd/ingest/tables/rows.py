@@ -77,7 +77,7 @@ class Rows:
         records["state"], records["number"] = ABSENT, np.nan
         measured = {variable.name: at for at, variable in enumerate(v for v in variables if v.measured)}
         numbers = self._numbers.read({at: chunk.cells[at] for name, at in self.columns.items() if name in measured})
-        self.file.number_types = self._numbers.plain_types(numbers)
+        self.file.number_types = self._numbers.plain_types(numbers.keys() - {self.entity, *self.time})
         for position, variable in enumerate(variables):
             if (column := self.columns.get(variable.name)) is None:
                 continue
