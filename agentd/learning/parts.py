@@ -13,7 +13,7 @@ from agentd.kernel import subkernel
 
 T = TypeVar("T")
 
-int64 = cast(Callable[[Any], int], np.int64)  # widens an argument, so that a part is compiled for one type only
+int64 = cast(Callable[[Any], int], np.int64)  # a narrow integer would overflow under NUMBA_DISABLE_JIT
 
 
 part = subkernel
