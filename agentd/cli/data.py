@@ -37,7 +37,8 @@ def checked_table(
     with Table(data, spec, options) as table:
         with progress("Reading") as advance:
             table.read(advance, learned)
-        absent = [name for name in spec.model.variables if spec.model.index[name] not in table.variables]
+        given = {*table.variables, *(input.variable for input in spec.inputs if input.clock and table.timed)}
+        absent = [name for name in spec.model.variables if spec.model.index[name] not in given]
         if absent and table.unused:
             warn(f"no column feeds {_few(absent)}; the columns left unused are {_few(table.unused)}")
         fed = {spec.model.nodes[variable].name.casefold() for variable in table.variables}

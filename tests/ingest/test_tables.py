@@ -284,6 +284,13 @@ def test_any_text_is_read_or_refused_cleanly(read):
     check()
 
 
+@pytest.mark.parametrize("time", [None, "none"])
+@pytest.mark.parametrize("cell", ["", "-", "none"])
+def test_no_row_of_data_is_taken_for_a_header_whose_names_are_unknown(tmp_path, cell, time):
+    (tmp_path / "a.csv").write_text(f"a,b,c\nno,{cell},1\nyes,x,2\n")
+    assert read_frame(tmp_path / "a.csv", Options(time), ZoneInfo("UTC")).columns.columns == ["a", "b", "c"]
+
+
 def test_a_frame_has_numbers_text_and_times(tmp_path):
     (tmp_path / "a.csv").write_text("Report\n\n" + FORMS["decimal commas"])
     frame = read_frame(tmp_path / "a.csv", Options(), ZoneInfo("UTC"))

@@ -15,7 +15,8 @@ _TIME_OF_DAY = r"^\s*\d{1,2}(?::\d\d|\.\d\d\.\d\d\s*$)"
 
 
 def expected_names(names: Iterable[str], options: Options) -> list[str]:
-    return [*names, *TIME_NAMES, *(options.time or "").split(","), options.entity or ""]
+    times = [name for name in (options.time or "").split(",") if name.casefold() != "none"]
+    return [*names, *TIME_NAMES, *times, options.entity or ""]
 
 
 def find_columns(file: TableFile, names: Iterable[str]) -> dict[str, int]:

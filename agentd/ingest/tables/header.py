@@ -26,7 +26,7 @@ def folded(name: str) -> str:
 
 def find_header(lines: list[str], expected: Iterable[str]) -> Header:
     """`expected` has names that the header is likely to hold. Without them the shape of the rows decides."""
-    wanted = {folded(name) for name in expected}
+    wanted = {folded(name) for name in expected} - {""}
     return max((_best(lines, separator, wanted) for separator in _SEPARATORS), key=lambda found: found[0])[1]
 
 
