@@ -1,24 +1,29 @@
-"""From a table to a model: `init`, structure, EM, hidden variables, sparse tables and influence diagrams."""
+"""From a table to a model: `init`, structure, EM, hidden variables, sparse tables, influence diagrams and edits.
+
+Each part prints its table, and yields its aims with whether they were met. A miss ends in exit status 1.
+"""
 
 import argparse
+import sys
 
 import pyagrum.influence_diagram as peer
 
 from agentd.decision.diagram import solve
 from agentd.formats.files import read_diagram
-from benchmarks import models_fitting, models_streams
+from benchmarks import models_fitting, models_oracles, models_streams
 
 
 def diagrams(quick):
     print("| influence diagram | expected utility | pyAgrum's |\n|---|---|---|")
     for path in sorted((models_streams.DATA / "formats").glob("*/*")):
         if path.name in DIAGRAMS:
-            theirs = "not compared"
+            ours, theirs = solve(read_diagram(path))["expected_utility"], "not compared"
             if path.suffix == ".xml":
                 inference = peer.ShaferShenoyLIMIDInference(peer.loadID(str(path)))
                 inference.makeInference()
                 theirs = f"{inference.MEU()['mean']:.7g}"
-            print(f"| {path.name} | {solve(read_diagram(path))['expected_utility']:.7g} | {theirs} |")
+                yield "influence diagrams: pyAgrum's expected utilities", abs(ours - inference.MEU()["mean"]) < 1e-6
+            print(f"| {path.name} | {ours:.7g} | {theirs} |")
 
 
 DIAGRAMS = (
@@ -33,6 +38,7 @@ PARTS = {
     "hidden": models_fitting.hidden_variable,
     "sparse": models_fitting.sparse_rows,
     "diagrams": diagrams,
+    "oracles": models_oracles.agreement,
 }
 
 
@@ -41,12 +47,18 @@ def main():
     parser.add_argument("--part", choices=PARTS, action="append", help="only this part")
     parser.add_argument("--quick", action="store_true")
     arguments = parser.parse_args()
+    aims = {}
     for name in arguments.part or PARTS:
-        if name in ("streams", "diagrams") and not models_streams.DATA.exists():
-            print(f"{name}: skipped, since PUBLIC_DATA names no folder with the public data")
-        else:
-            PARTS[name](arguments.quick)
+        absent = name in ("streams", "diagrams") and not models_streams.DATA.exists()
+        for aim, met in (
+            [(f"{name}: not run, since PUBLIC_DATA names no folder", False)] if absent else PARTS[name](arguments.quick)
+        ):
+            aims.setdefault(aim, []).append(bool(met))
         print()
+    print("| aim | met |\n|---|---|")
+    for aim, met in aims.items():
+        print(f"| {aim} | {'yes' if all(met) else 'NO'}: {sum(met)} of {len(met)} |")
+    sys.exit(not all(map(all, aims.values())))
 
 
 if __name__ == "__main__":

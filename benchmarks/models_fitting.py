@@ -76,6 +76,8 @@ def structure(quick):
             end="",
         )
         print(f"| {edges[0]} | {edges[1]} | {free_seconds:.1f} |", flush=True)
+        yield "K2 on alarm: at most 3 arcs missing or extra", len(arcs_of(ours) ^ truth) <= 3
+        yield "K2 on alarm: at least 2× as fast as pyAgrum's", peer_seconds >= 2 * seconds
 
 
 def log_likelihood(model, theta, cases):
@@ -107,6 +109,8 @@ def missing_values(quick):
         peer_fit = log_likelihood(model, np.concatenate(tables), cases)
         print(f"| {name}, {rows:,} cases | {ours.log_likelihood:.2f} | {peer_fit:.2f} ", end="")
         print(f"| {peer_seconds / seconds:.0f} | {covered[0]:.2f} | {covered[1]:.2f} |", flush=True)
+        yield "EM: pyAgrum's likelihood or better", ours.log_likelihood >= peer_fit
+        yield "EM: at least 10× as fast as pyAgrum's", peer_seconds >= 10 * seconds
 
 
 def coverage(model, rows, seed):
@@ -143,6 +147,7 @@ def hidden_variable(quick):
             )
         if not proposals:
             print(f"| seed {seed} | none proposed | | |")
+        yield "a hidden variable is proposed in the right place", bool(proposals) and right
 
 
 def noisy_or_table(rng):
@@ -182,6 +187,7 @@ TABLES = {
     "win95pts's own": published_table("win95pts"),
     "unrelated rows (nothing to gain)": lambda rng: rng.dirichlet([1, 1], [2] * 5),
 }
+WITHOUT_PATTERN = "win95pts's own", "unrelated rows (nothing to gain)"  # shown, but no method could generalise
 METHODS = {
     "hierarchical": lambda variable, counts: borrowing.borrow(variable, counts, borrowing.HIERARCHICAL),
     "neural": lambda variable, counts: borrowing.borrow(variable, counts, borrowing.NEURAL),
@@ -210,3 +216,5 @@ def sparse_rows(quick):
         rngs = map(np.random.default_rng, range(3 if quick else 20))
         plain, *others = np.mean([list(table_errors(table(rng), rng)) for rng in rngs], axis=0)
         print(f"| {name} | {plain:.3f} | {' | '.join(f'{error / plain - 1:+.0%}' for error in others)} |", flush=True)
+        if name not in WITHOUT_PATTERN:
+            yield "five parents, 200 cases: `borrow` lowers the mean error by a third", others[2] <= plain * 2 / 3

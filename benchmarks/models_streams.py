@@ -45,10 +45,11 @@ OTHERS = {
     "SEA": datasets.synth.SEA(noise=0.1, seed=0),
     "LED": datasets.synth.LED(noise_percentage=0.1, irrelevant_features=True, seed=0),
     "Hyperplane": datasets.synth.Hyperplane(seed=0),
+    "Waveform": datasets.synth.Waveform(seed=1),
 }
 HEADER = (
     "| stream | agentd | naive Bayes | regression | Hoeffding tree | below River's best "
-    "| half-life; loss with `--no-fading` |\n|---|---|---|---|---|---|---|"
+    "| form, columns | forgetting; loss with `--no-fading` |\n|---|---|---|---|---|---|---|---|"
 )
 
 
@@ -100,21 +101,33 @@ def agentd_loss(stream, paths, *options):
         run("learn", agent, paths[0])
         replayed = run("replay", agent, paths[1])
     assert not replayed["rejected"]
-    return replayed["scores"][stream.target]["log_loss"], drafted.get("learning", {}).get("half_life")
+    return replayed["scores"][stream.target]["log_loss"], drafted
+
+
+def _form(drafted, target):
+    """What kind of model it is, and how it forgets."""
+    variables = drafted["variables"]
+    rule = variables[target].get("logistic", {})
+    kind = "logistic" if rule else "Gaussians" if any("gaussian" in each for each in variables.values()) else "tables"
+    fading = "drift" if rule.keys() & {"drift", "base_drift"} else drafted.get("learning", {}).get("half_life")
+    return f"{kind}, {len(variables) - 1}", fading
 
 
 def _print_row(name, stream, paths):
-    (ours, half_life), theirs = agentd_loss(stream, paths), river_losses(stream, paths).values()
-    steady = f"{half_life}; {agentd_loss(stream, paths, '--no-fading')[0]:.4f}" if half_life else "none"
+    """Tells whether agentd is below River's best."""
+    (ours, drafted), theirs = agentd_loss(stream, paths), river_losses(stream, paths).values()
+    form, fading = _form(drafted, stream.target)
+    steady = f"{fading}; {agentd_loss(stream, paths, '--no-fading')[0]:.4f}" if fading else "none"
     cells = " | ".join(f"{loss:.4f}" for loss in (ours, *theirs))
-    print(f"| {name} | {cells} | {'yes' if ours < min(theirs) else 'NO'} | {steady} |", flush=True)
+    print(f"| {name} | {cells} | {'yes' if ours < min(theirs) else 'NO'} | {form} | {steady} |", flush=True)
+    return ours < min(theirs)
 
 
 def report(quick):
     print(HEADER)
     for name, stream in list(STREAMS.items())[3:5] if quick else STREAMS.items():
         with tempfile.TemporaryDirectory() as folder:
-            _print_row(name, stream, halves(stream, Path(folder)))
+            yield "each public stream: below River's best", _print_row(name, stream, halves(stream, Path(folder)))
 
 
 def report_others(quick):
@@ -126,4 +139,4 @@ def report_others(quick):
             paths = Path(folder) / "first.csv", Path(folder) / "second.csv"
             table[: len(table) // 2].to_csv(paths[0], index=False)
             table[len(table) // 2 :].to_csv(paths[1], index=False)
-            _print_row(name, Stream((), "label"), paths)
+            yield "each of River's own tables: below its best", _print_row(name, Stream((), "label"), paths)
