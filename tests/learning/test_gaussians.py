@@ -154,7 +154,6 @@ def test_only_numbers_are_readings(load, value):
         (LOADED.replace("{gaussian: true}", "{gaussian: true, parents: [heat]}"), "cycle"),
         (PUMP + "inputs: {heat: {topic: a, over_step: mean}}", "remove `over_step`"),
         (PUMP + "inputs: {heat: {topic: a, default: 3}}", "cannot stand for a state"),
-        (PUMP + "inputs: {worn: {topic: a, label: true, otherwise: no}}", "late labels"),
     ],
 )
 def test_the_agent_file_refuses_what_a_gaussian_cannot_do(load, text, message):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agentd.learning.backlog import backlogs_for, pieces
 from agentd.learning.counts import TINY
 from agentd.learning.exchange import exchange
 from agentd.learning.fading import EPOCHS
@@ -28,6 +29,8 @@ from agentd.model.variable import NONE, Variable, bin_names
 from agentd.sheets import Saved, Sheet
 
 TALLIES, BACKUP, LAST = "learning.gaussian.", "learning.backup.", "learning.runs.numbers"
+
+LAST_LATE = f"{LAST}.late"
 
 
 class Lines(NamedTuple):
@@ -54,8 +57,10 @@ class Gaussians:
         self._backups = [Sheet(own.name.replace(TALLIES, BACKUP, 1), own.blank, own.size) for own in self._tallies]
         count = len(self._variables)
         blank = {"step": np.int64(0), "numbers": np.zeros(count), "rows": np.full(count, NONE, np.int16)}
-        self._last = Sheet(LAST, blank, layout=[sheet.name for sheet in self._tallies])
+        self._last = [Sheet(name, blank, layout=[each.name for each in self._tallies]) for name in (LAST, LAST_LATE)]
         self.regressions = {variable: Regression(model, variable) for variable in model.logistics}
+        families = [{at, *model.arcs[at]} for at in (*model.gaussians, *model.logistics) if not model.nodes[at].helper]
+        self._backlogs = backlogs_for("numbers", model, policy, families, saved)
         for sheet in self.sheets:
             if (stored := saved.get(sheet.name)) and stored.layout == sheet.layout:
                 sheet.grow(stored.size)
@@ -67,23 +72,14 @@ class Gaussians:
     @property
     def sheets(self) -> list[Sheet]:
         weights = (sheet for each in self.regressions.values() for sheet in each.sheets)
-        return [*self._tallies, *self._backups, self._last, *weights]
+        return [*self._tallies, *self._backups, *self._last, *weights, *(each.sheet for each in self._backlogs)]
 
     def run(self, frames: Frames, entities: int, paused: np.ndarray) -> Frames:
         """Learn from the frames. Returns them with what their numbers said at the time. `paused` is by variable."""
-        self._last.grow(entities)
         readings, likelihood = self._copy(Evidence(frames.readings, frames.likelihood))
-        frames, policy, last = frames._replace(readings=readings, likelihood=likelihood), self._policy, self._last
-        variables = self._normals.nodes["variable"]
-        at = Walk(
-            float(policy.step or 0), (policy.half_life or 0) / EPOCHS, (paused[variables] == 0) & policy.enabled,
-            self._case, last["step"], last["numbers"], last["rows"], last.dirty,
-        )  # fmt: skip
-        if walk(self._normals, self._joint, at, frames):
-            self._parameters.touch(variables)
-        for variable, regression in self.regressions.items():
-            if regression.run(frames, entities, policy.enabled and not paused[variable]):
-                self._parameters.touch(variable)
+        frames = frames._replace(readings=readings, likelihood=likelihood)
+        for piece, late in pieces(self._backlogs, frames):
+            self._walk(piece, entities, (paused == 0) & self._policy.enabled, late)
         return frames
 
     def learn(self, cases: Evidence, paused: np.ndarray) -> Evidence:
@@ -165,6 +161,21 @@ class Gaussians:
             self._exchange(number)
         rules = [each for each in self.regressions.keys() & variables if self.regressions[each].undo_reset()]
         return [*self._normals.nodes["variable"][found].tolist(), *rules]
+
+    def _walk(self, frames: Frames, entities: int, learning: np.ndarray, late: int) -> None:
+        """Steps of the past teach only the rows that lacked the variable `late`, and follow on from each other."""
+        policy, variables, last = self._policy, self._normals.nodes["variable"], self._last[late != NONE]
+        last.grow(max(entities, int(frames.entity.max()) + 1))
+        taught = late == NONE or np.array([late in self._model.parents[variable] for variable in variables])
+        at = Walk(
+            float(policy.step or 0), (policy.half_life or 0) / EPOCHS, learning[variables] & taught, late == NONE,
+            self._case, last["step"], last["numbers"], last["rows"], last.dirty,
+        )  # fmt: skip
+        if walk(self._normals, self._joint, at, frames):
+            self._parameters.touch(variables)
+        for variable, regression in self.regressions.items():
+            if late in (NONE, variable) and regression.run(frames, last.size, bool(learning[variable])):
+                self._parameters.touch(variable)
 
     def _reweigh(self, evidence: Evidence) -> None:
         """A number counts as read where its weight is told."""

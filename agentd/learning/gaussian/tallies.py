@@ -20,6 +20,7 @@ class Walk(NamedTuple):
     step: float  # seconds; 0 where every message is a step
     epoch: float  # the seconds between two fadings; 0 for none
     learning: np.ndarray  # bool, by node
+    pooling: bool  # false for steps of the past, which the pooled rows have had
     case: np.ndarray  # the moments of the case at hand
 
     next_step: np.ndarray  # by entity
@@ -70,7 +71,7 @@ def _count(normals: Normals, at: Walk, frames: Frames, frame: int, number: int) 
     node, stepped = normals.nodes[number], frames.kind[frame] == STEPS
     length = frames.length[frame] if stepped else 1
     newest, weight = step_weights(at.step, at.epoch, normals.series[node.pooled].clock, frames.time[frame], length)
-    merge(normals.moments[node.pooled, SINGLE], at.case, weight, node.width)
+    merge(normals.moments[node.pooled, SINGLE], at.case, weight * at.pooling, node.width)
     normals.dirty[node.pooled], combination = True, 0
     for position in range(node.first_axis, node.end_axis):
         axis = normals.axes[position]

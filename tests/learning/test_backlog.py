@@ -1,0 +1,94 @@
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from agentd.agentfile.reader import spec_of
+from agentd.learning.frames import FORGET, LATE, STEPS, Frames
+from agentd.learning.learner import Learner
+from agentd.model.evidence import Evidence
+from agentd.model.variable import NONE
+from agentd.sheets import apply_change, take_change
+
+VARIABLES = {
+    "worn": {"states": ["no", "yes"]},
+    "fast": {"states": ["no", "yes"]},
+    "load": {"gaussian": True},
+    "heat": {"gaussian": True, "parents": ["worn", "fast", "load"]},
+}
+RULE = {"worn": {"states": ["no", "yes"], "logistic": ["heat", "load", "fast"]}, "heat": {"gaussian": True}}
+WORN, HEAT = 0, 3
+NO, YES = 0, 1
+
+
+def learner(saved=None, variables=VARIABLES, **policy):
+    spec = spec_of({"variables": variables, "beliefs": ["worn"], "timezone": "UTC"}, Path("pump.yaml"))
+    return Learner(spec.model, replace(spec.policy, **policy), saved)
+
+
+def frame(model, kind, step, length=1, label=NONE, entity=0):
+    load, noise = np.random.default_rng([step, entity]).normal(size=2)
+    readings = Evidence.case(model, {"load": load, "heat": 2 * load + noise, "fast": "yes"})
+    labels = np.full_like(readings.states, NONE)
+    labels[0, WORN] = label
+    own = np.int8(kind), np.int32(entity), np.int64(step), np.int64(length), 60.0 * (step + length)
+    return Frames(*(np.array([each]) for each in own), readings.states, labels, readings.likelihood, np.full(1, np.nan))
+
+
+def run(learner, *events, batch=10**6):
+    frames = [frame(learner.model, *event) for event in events]
+    for start, end in pairwise([*range(0, len(frames), batch), len(frames)]):
+        learner.run(Frames(*map(np.concatenate, zip(*frames[start:end], strict=True))), 2)
+    return learner
+
+
+def steps(start, end, label=NONE, entity=0):
+    return [(STEPS, step, 1, label, entity) for step in range(start, end)]
+
+
+def row(learner, worn):
+    """Its cases, mean, slope and deviation."""
+    lines, at = learner.gaussians.lines(HEAT), 2 * worn + 1
+    return [lines.cases[at], lines.mean[at], lines.slopes[at, 0], lines.deviation[at]]
+
+
+def test_a_late_label_teaches_what_one_in_time_would_and_only_once():
+    others = steps(0, 40, entity=1)
+    late = run(learner(), *steps(0, 40), *others, (LATE, 10, 20, YES), (LATE, 15, 20, YES))
+    timely = run(learner(), *steps(0, 10), *steps(10, 35, YES), *steps(35, 40), *others)
+    assert row(late, YES)[0] == 25
+    assert row(late, YES) + row(late, NO) == pytest.approx(row(timely, YES) + row(timely, NO))
+
+
+def test_a_label_may_cover_part_of_a_reading_that_held():
+    taught = run(learner(), (STEPS, 0, 100), (LATE, 40, 10, YES), (LATE, 0, 95, NO))
+    assert (row(taught, YES)[0], row(taught, NO)[0]) == (10, 85)
+
+
+@pytest.mark.parametrize("batch", [1, 7, 1000])
+def test_steps_that_stay_unlabelled_get_otherwise_when_the_window_closes(batch):
+    events = *steps(0, 50), (LATE, 30, 15, YES), *steps(50, 90), (LATE, 0, 60, YES)
+    taught = run(learner(otherwise={WORN: NO}, label_window=1800), *events, batch=batch)
+    timely = run(learner(), *steps(0, 30, NO), *steps(30, 45, YES), *steps(45, 60, NO))
+    assert row(taught, NO) + row(taught, YES) == pytest.approx(row(timely, NO) + row(timely, YES))
+
+
+def test_waiting_steps_survive_a_restart_but_not_their_entity():
+    saved = {}
+    apply_change(saved, take_change(run(learner(), *steps(0, 20), *steps(0, 5, entity=1)).sheets()))
+    taught = run(learner(saved), (FORGET, 0, 0, NONE, 1), (LATE, 0, 20, YES), (LATE, 0, 5, YES, 1))
+    assert row(taught, YES)[0] == 20
+
+
+def test_a_full_ring_closes_its_oldest_steps_early():
+    taught = run(learner(otherwise={WORN: NO}, history=54 * 100), *steps(0, 250))
+    assert row(taught, NO)[0] == 150
+
+
+def test_a_logistic_rule_learns_from_late_labels():
+    late = run(learner(variables=VARIABLES | RULE), *steps(0, 30), (LATE, 0, 10, NO), (LATE, 10, 20, YES))
+    timely = run(learner(variables=VARIABLES | RULE), *steps(0, 10, NO), *steps(10, 30, YES))
+    first, second = (each.gaussians.regressions[WORN].fitted() for each in (late, timely))
+    assert first.cases == 30 and first.mean == pytest.approx(second.mean)
