@@ -57,7 +57,7 @@ class Roles:
         self.fed |= {probe.variable for decision in decisions for probe in decision.probes}
         needed = self.targets | {parent for parents in model.parents for parent in parents} - model.gaussians.keys()
         shown = (model.index[name] for name in model.variables)
-        self.leaves = [variable for variable in shown if model.parents[variable] and variable not in needed]
+        self.leaves = [variable for variable in shown if model.arcs[variable] and variable not in needed]
         self.wired = any(not each.label for each in inputs)
         self.sensors = sorted(self.fed if self.wired else {*self.fed, *self.leaves})
 

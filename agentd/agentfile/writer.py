@@ -111,7 +111,7 @@ def _number(network: Network, position: int) -> dict[str, Any]:
     """Bins that were found become listed ones, since `bins: auto` takes no table."""
     model, variable = network.model, network.model.gaussians[position]
     keys: dict[str, Any] = {"bins": "auto"} if variable.auto else {"gaussian": True}
-    keys |= {"parents": list(variable.parents)} if variable.parents else {}
+    keys |= {"parents": list(variable.causes)} if variable.causes else {}
     if variable.auto:
         now = network.gaussians.binned(position)
         if not now.edges:

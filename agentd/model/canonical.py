@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from agentd.errors import BadModel
+from agentd.model.gaussian import Gaussian
 from agentd.model.logistic import Logistic
 from agentd.model.model import Model
 from agentd.model.parameters import Parameters
@@ -53,7 +54,7 @@ class Canonical(Variable):
 
 def shown_parents(variable: Variable) -> tuple[str, ...]:
     """The parents in this step, as users wrote them."""
-    if isinstance(variable, Canonical | Logistic):
+    if isinstance(variable, Canonical | Gaussian | Logistic):
         return variable.causes
     return variable.parents[: variable.table.row_of.ndim - len(variable.previous)]
 

@@ -29,8 +29,12 @@ DOUBT_CHANCE, DOUBT_STRENGTH = 1 / 256, 1.0
 
 @dataclass(frozen=True, eq=False)
 class Gaussian(Variable):
-    """x ~ N(mean + Σ slope × numeric parent, sd²), with a row of those for each combination of `discrete` states."""
+    """x ~ N(mean + Σ slope × numeric parent, sd²), with a row of those for each combination of `discrete` states.
 
+    Its `parents` are the discrete ones alone: arcs between carriers would say nothing, and widen the junction tree.
+    """
+
+    causes: tuple[str, ...] = ()  # all its parents, as the file names them
     discrete: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     group: tuple[str, ...] = ()  # the Gaussians that arcs between Gaussians join it to, itself too
@@ -113,9 +117,9 @@ def gaussian(
             raise BadModel(f"{name} has {count:,} {what}; the limit is {limit}", name)
     silent = Table.of(np.array([0, 0, 1]), math.inf)
     variable = kind(
-        name, CARRIER, replace(silent, row_of=np.zeros(_sizes(parents), np.int32)), _names(parents),
+        name, CARRIER, replace(silent, row_of=np.zeros(_sizes(discrete), np.int32)), _names(discrete),
         discrete=_names(discrete), numeric=tuple(each for each in _names(parents) if each in group),
-        group=tuple(group), stated=stated,
+        causes=_names(parents), group=tuple(group), stated=stated,
     )  # fmt: skip
     chances = np.broadcast_to([1 - DOUBT_CHANCE, DOUBT_CHANCE], (*_sizes(discrete), 2))
     unsure = Table.of(chances, DOUBT_STRENGTH)

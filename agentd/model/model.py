@@ -50,10 +50,14 @@ class Model:
             raise BadInput("the network has no variables")
         self.variables = {variable.name: variable for variable in self.nodes if not variable.helper}
         self.parents = tuple(self._parents(variable) for variable in self.nodes)
-        self.order = self._order()
         self.per_entity = [at for at, node in enumerate(self.nodes) if node.per_entity]
         self.gaussians = {at: node for at, node in enumerate(self.nodes) if isinstance(node, Gaussian)}
         self.logistics = {at: node for at, node in enumerate(self.nodes) if isinstance(node, Logistic)}
+        weighed = (self.gaussians | self.logistics).items()
+        causes = {at: tuple(self.index[name] for name in node.causes) for at, node in weighed}
+        # As `parents`, with the arcs that leave a number or enter a logistic rule, which the engine does not see.
+        self.arcs = tuple(causes.get(at, own) for at, own in enumerate(self.parents)) if causes else self.parents
+        self.order = self._order()
 
     def find(self, name: object) -> int:
         """The number of a variable with states that a user names."""
@@ -78,12 +82,6 @@ class Model:
             if len(matches := self._folded.get(fold(name), [])) == 1:
                 return matches[0]
         raise BadInput(f"there is no variable {quote(name)}{suggest(name, self.variables)}")
-
-    @cached_property
-    def arcs(self) -> tuple[tuple[int, ...], ...]:
-        """As `parents`, with the causes of each logistic rule, which the engine does not see."""
-        causes = {at: tuple(self.index[name] for name in rule.causes) for at, rule in self.logistics.items()}
-        return tuple(causes.get(at, parents) for at, parents in enumerate(self.parents))
 
     @cached_property
     def layout(self) -> Layout:
@@ -143,7 +141,7 @@ class Model:
     def _order(self) -> tuple[int, ...]:
         """Parents before children."""
         try:
-            return tuple(TopologicalSorter(dict(enumerate(self.parents))).static_order())
+            return tuple(TopologicalSorter(dict(enumerate(self.arcs))).static_order())
         except CycleError as error:
             cycle: list[Variable] = [self.nodes[variable] for variable in error.args[1]]
             names = [variable.name for variable in cycle if not variable.helper]

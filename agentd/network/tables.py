@@ -83,7 +83,7 @@ def _gaussian(network: Network, position: int) -> dict[str, Any]:
         }
         for row, states in enumerate(given)
     ]
-    return {"gaussian": True, "parents": list(variable.parents), "rows": rows}
+    return {"gaussian": True, "parents": list(variable.causes), "rows": rows}
 
 
 def _logistic(network: Network, position: int) -> dict[str, Any]:

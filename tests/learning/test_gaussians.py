@@ -289,3 +289,12 @@ def test_the_commands(cli, tmp_path):
     for key in ("mean", "variance", "slopes"):
         assert exported[1][key] == pytest.approx(learned[1][key])
     assert read_agent(tmp_path / "out.yaml").model.variables["heat"].parents == ("worn", "load")
+
+
+def test_many_arcs_between_numbers_leave_the_junction_tree_small(cli, tmp_path):
+    rng, lines = np.random.default_rng(0), ["variables:", "  worn: {states: [no, yes]}"]
+    for at in range(60):
+        parents = ", ".join(["worn", *(f"x{other}" for other in rng.permutation(at)[:6])])
+        lines.append(f"  x{at}: {{gaussian: true, parents: [{parents}]}}")
+    (tmp_path / "many.yaml").write_text("\n".join([*lines, "beliefs: [worn]"]))
+    assert cli("check", tmp_path / "many.yaml", "--json").json["plan"]["bytes"] < 10**6
