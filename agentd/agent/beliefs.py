@@ -30,6 +30,7 @@ class Beliefs:
     variance: np.ndarray
     log_evidence: np.ndarray
     approximate: np.ndarray  # bool
+    numbers: np.ndarray  # of objects: as `Expectations.run` gives them, if `beliefs` has Gaussians
 
     @classmethod
     def none(cls, wording: Wording) -> "Beliefs":
@@ -37,7 +38,7 @@ class Beliefs:
         states = np.zeros((0, len(wording.model.nodes)), np.int16)
         return cls(
             wording, np.zeros(0, np.int32), objects, objects, np.zeros(0), states, np.zeros((0, 0)), states,
-            numbers, numbers, np.zeros(0), np.zeros(0, np.bool_),
+            numbers, numbers, np.zeros(0), np.zeros(0, np.bool_), objects,
         )  # fmt: skip
 
     @classmethod
@@ -87,5 +88,5 @@ class Beliefs:
     def _columns(self) -> tuple[np.ndarray, ...]:
         return (
             self.rows, self.names, self.last_ids, self.time, self.readings, self.likelihood, self.labels,
-            self.p, self.variance, self.log_evidence, self.approximate,
+            self.p, self.variance, self.log_evidence, self.approximate, self.numbers,
         )  # fmt: skip

@@ -15,6 +15,7 @@ from agentd.learning.frames import BELIEVE, Frames
 from agentd.learning.learner import Learner
 from agentd.model.evidence import Evidence
 from agentd.model.variable import NONE
+from agentd.network.expectations import Expectations
 
 
 class Mind:
@@ -26,6 +27,7 @@ class Mind:
         self._handover = handover or Handover(spec, learner)
         self._model, self._timeline, self._learner, self._first_row = spec.model, timeline, learner, first_row
         self.wording = Wording(spec, timeline.rules.variables["sensed"], self._conflict)
+        self._expectations = Expectations(learner, spec.numbers) if spec.numbers else None
 
     def think(self, pieces: Iterable[Frames], variance: bool = True) -> Beliefs:
         """Learn from the frames, and answer those that ask."""
@@ -39,17 +41,19 @@ class Mind:
             frames.entity[frames.entity >= 0] += self._first_row
         if self._learner.entity_tables:
             self._learner.entity_tables.name_of = lambda row: entities.name_of[row - self._first_row]
-        if self._handover.possible and self._handover.needed(frames.readings):
+        numbers, approximate = np.empty(len(rows), object), np.zeros(len(rows), np.bool_)
+        if self._expectations:
+            posteriors, numbers = self._expectations.run(frames, self._first_row + entities.size, variance)
+        elif self._handover.possible and self._handover.needed(frames.readings):
             posteriors, approximate = self._handover.run(frames, self._first_row + entities.size)
         else:
             posteriors = self._learner.run(frames, self._first_row + entities.size, variance)
-            approximate = np.zeros(len(rows), np.bool_)
         names, last_ids = entities.name_of.take(rows), entities.last_id.take(rows)
         names[rows < 0] = None
         return Beliefs(
             self.wording, rows, names, last_ids, frames.time.take(asking), frames.readings.take(asking, axis=0),
             frames.likelihood.take(asking, axis=0), frames.labels.take(asking, axis=0),
-            posteriors.p, posteriors.variance, posteriors.log_evidence, approximate,
+            posteriors.p, posteriors.variance, posteriors.log_evidence, approximate, numbers,
         )  # fmt: skip
 
     def _conflict(self, readings: Evidence) -> list[str]:

@@ -40,7 +40,7 @@ class Wording:
     """`sensed` marks the variables without a reading of which an entity is blind."""
 
     def __init__(self, spec: Spec, sensed: np.ndarray, conflict: Callable[[Evidence], list[str]]) -> None:
-        self.model = spec.model
+        self.model, self._has_numbers = spec.model, bool(spec.numbers)
         self._sensed, self._conflict = np.flatnonzero(sensed), conflict
         self._inputs = np.array(list(dict.fromkeys(each.variable for each in spec.inputs if not each.label)), np.intp)
         self._missing = lru_cache(4096)(self._missing_json)
@@ -72,6 +72,8 @@ class Wording:
         numbers = np.concatenate((p, beliefs.variance, bounds), axis=1).take(self._order, axis=1)
         status = self.status(beliefs)
         payloads = fill(self._template, numbers, self._texts(beliefs, status))
+        if self._has_numbers:
+            payloads = [payload[:-2] + own + b"}}" for payload, own in zip(payloads, beliefs.numbers, strict=True)]
         if "impossible" in status:
             for row in np.flatnonzero(beliefs.log_evidence == -np.inf):
                 conflict = orjson.dumps(self._conflict(beliefs.evidence.take(slice(row, row + 1))))
