@@ -14,6 +14,7 @@ from agentd.fitting.bayesian_score import row_scores
 from agentd.model.table import Table
 from agentd.model.variable import Variable
 
+FOLDS = 5
 ROW_COST = 1.0  # nats: the prior's preference for fewer rows, since there are many ways to have more
 
 
@@ -26,17 +27,39 @@ class Tree(NamedTuple):
 def share_rows(variable: Variable, counts: np.ndarray) -> Variable:
     """The variable with default priors on shared rows, and its parents in the order that shares best.
 
-    `counts` has an axis for each parent, and then one for the states.
+    `counts` has an axis for each parent, and then one for the states. Among so many trees one always fits few cases
+    well, so no rows are shared unless the search also predicts cases that it was not shown.
     """
+    if not _predicts_better(counts):
+        return replace(variable, table=Table.default(counts.shape[:-1], len(variable.states)))
+    tree, order = _search(counts)
+    table = replace(Table.default((tree.rows,), len(variable.states)), row_of=tree.row_of)
+    return replace(variable, parents=tuple(variable.parents[axis] for axis in order), table=table)
+
+
+def _predicts_better(counts: np.ndarray) -> bool:
+    """Than a row for each combination, in cross-validation."""
+    dealt = np.random.default_rng(0).multinomial(counts.round().astype(np.int64), np.full(FOLDS, 1 / FOLDS))
+    gain = 0.0
+    for held in np.moveaxis(dealt, -1, 0):
+        tree, order = _search(shown := dealt.sum(axis=-1) - held)
+        plain, rows = shown.transpose(*order, -1), np.zeros((tree.rows, counts.shape[-1]))
+        np.add.at(rows, tree.row_of, plain)
+        gain += (held.transpose(*order, -1) * (_log_p(rows)[tree.row_of] - _log_p(plain))).sum()
+    return gain > -1e-9
+
+
+def _log_p(counts: np.ndarray) -> np.ndarray:
+    return np.log((counts + 1) / (counts + 1).sum(axis=-1, keepdims=True))
+
+
+def _search(counts: np.ndarray) -> tuple[Tree, list[int]]:
+    """The best tree, and the order of the parents in it."""
     axes = range(counts.ndim - 1)
     alone = [row_scores(counts.sum(axis=tuple(set(axes) - {axis}))).sum() for axis in axes]
     ranked = sorted(axes, key=lambda axis: -alone[axis])
     orders = [[first, *(axis for axis in ranked if axis != first)] for first in ranked] or [[]]
-    tree, order = max(
-        ((_tree(counts.transpose(*order, -1)), order) for order in orders), key=lambda each: each[0].score
-    )
-    table = replace(Table.default((tree.rows,), len(variable.states)), row_of=tree.row_of)
-    return replace(variable, parents=tuple(variable.parents[axis] for axis in order), table=table)
+    return max(((_tree(counts.transpose(*order, -1)), order) for order in orders), key=lambda each: each[0].score)
 
 
 def _tree(counts: np.ndarray) -> Tree:
