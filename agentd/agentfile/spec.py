@@ -10,9 +10,10 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 from agentd.agentfile.cluster import Cluster
 from agentd.agentfile.daemon import Http, Limits, Metrics, Mqtt
 from agentd.agentfile.decisions import DecisionSection
-from agentd.agentfile.inputs import Input, InputSection, topic_level
+from agentd.agentfile.inputs import Input, InputSection
 from agentd.agentfile.section import Duration, Lifetime, Section, Size, seconds
 from agentd.agentfile.tables import strength_of
+from agentd.agentfile.topics import topic_level
 from agentd.agentfile.variable_keys import Names, VariableSection
 from agentd.decision.decision import Decision
 from agentd.errors import BadInput, quote, suggest

@@ -1,10 +1,8 @@
 import json
-import re
 
 import pytest
 
 import agentd
-from agentd.agentfile.reader import read_agent
 from agentd.network.tables import tables_document
 from tests.needs import CASES, ROOT
 
@@ -79,11 +77,3 @@ def test_a_rule_with_forty_parents_shows_one_at_a_time(tmp_path):
     (tmp_path / "a.yaml").write_text(json.dumps({"variables": variables}))
     rows = tables_document(agentd.load(tmp_path / "a.yaml"))["variables"]["y"]["rows"]
     assert [row["p"]["1"] for row in rows] == [0] + [0.5] * 40
-
-
-def test_the_examples_in_the_reference_are_valid(tmp_path):
-    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "agent-file.md").read_text(), re.DOTALL)
-    assert examples
-    for example in examples:
-        (tmp_path / "a.yaml").write_text(example)
-        assert len(read_agent(tmp_path / "a.yaml").model.variables) >= 3

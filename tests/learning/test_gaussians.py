@@ -288,7 +288,7 @@ def test_the_commands(cli, tmp_path):
     assert learned[1]["mean"] == pytest.approx(stats.linregress(loads[worn], heats[worn]).intercept)
     for key in ("mean", "variance", "slopes"):
         assert exported[1][key] == pytest.approx(learned[1][key])
-    assert read_agent(tmp_path / "out.yaml").model.variables["heat"].parents == ("worn", "load")
+    assert read_agent(tmp_path / "out.yaml").model.variables["heat"].causes == ("worn", "load")
 
 
 def test_many_arcs_between_numbers_leave_the_junction_tree_small(cli, tmp_path):
