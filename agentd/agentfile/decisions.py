@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from agentd.agentfile.section import Duration, Mistake, Name, Section, text
-from agentd.agentfile.variables import Names
+from agentd.agentfile.variable_keys import Names
 from agentd.decision.decision import AskLabel, Decision, Probe, payoff_of
 from agentd.errors import BadInput, quote, suggest
 from agentd.model.model import Model

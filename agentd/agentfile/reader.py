@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from platformdirs import user_state_path
 from tzlocal import get_localzone
 
+from agentd.agentfile.beliefs import build_beliefs
 from agentd.agentfile.decisions import build_decisions
 from agentd.agentfile.document import Builder, line_of
 from agentd.agentfile.input_limits import check_inputs
@@ -59,7 +60,7 @@ def _spec(path: Path, section: AgentSection, strength: float | None) -> Spec:
     folder = path.absolute().parent
     name = section.name or re.sub(r"[+#\\\x00-\x1f\x7f-\x9f\ud800-\udfff]", "_", path.stem)
     model = _model(name, folder, section, strength or section.learning.strength)
-    beliefs = _beliefs(section.beliefs, model)
+    beliefs, numbers = build_beliefs(section.beliefs, model)
     inputs = build_inputs(section.inputs, model, section.expires, section.step)
     check_inputs(inputs, model)
     if section.cluster and model.logistics:
@@ -77,6 +78,7 @@ def _spec(path: Path, section: AgentSection, strength: float | None) -> Spec:
         timezone=section.timezone or _machine_zone(),
         expires=section.expires,
         beliefs=beliefs,
+        numbers=numbers,
         inputs=inputs,
         decisions=build_decisions(section.decisions, model),
         learning=section.learning,
@@ -116,16 +118,6 @@ def _in_time(variables: list[Variable], step: float | None) -> list[Variable]:
             problem = f"{variable.name} has `previous`, so `step` must be a duration, such as 1m"
             raise Mistake(problem, "variables", variable.name, "previous")
     return variables if step is None else unroll(variables, step)
-
-
-def _beliefs(names: Sequence[str], model: Model) -> tuple[int, ...]:
-    beliefs = []
-    for position, name in enumerate(names):
-        try:
-            beliefs.append(model.find(name))
-        except BadInput as error:
-            raise Mistake(f"beliefs: {error}", "beliefs", position) from None
-    return tuple(dict.fromkeys(beliefs))
 
 
 def _machine_zone() -> ZoneInfo:

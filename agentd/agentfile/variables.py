@@ -11,8 +11,6 @@ from agentd.agentfile.inheritance import inherited_table
 from agentd.agentfile.rules import build_function, build_logistic, build_noisy_or
 from agentd.agentfile.section import Mistake
 from agentd.agentfile.tables import build_table
-from agentd.agentfile.variable_keys import Chance as Chance
-from agentd.agentfile.variable_keys import Names as Names
 from agentd.agentfile.variable_keys import VariableSection, mistake, refuse_beside, stated_cases
 from agentd.errors import quote, suggest
 from agentd.model.gaussian import CARRIER
