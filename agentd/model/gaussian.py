@@ -55,7 +55,9 @@ class Gaussian(Variable):
 
     def read(self, value: object) -> int | np.ndarray:
         number = self.number(value)
-        return NONE if math.isnan(number) else carried(np.array(number))
+        return (
+            NONE if math.isnan(number) else np.array((max(number, 0.0), max(-number, 0.0), 1.0))
+        )  # `carried`, quickly
 
     def state(self, value: object) -> int:
         if not math.isnan(self.number(value)):
@@ -64,6 +66,8 @@ class Gaussian(Variable):
 
     def number(self, value: object) -> float:
         """NaN for a value that means no reading."""
+        if type(value) is float and abs(value) <= LARGEST:
+            return value
         if value is None or (isinstance(value, str) and fold(value) in NO_READING):
             return math.nan
         try:

@@ -40,6 +40,8 @@ class Variable:
 
     def read(self, value: object) -> int | np.ndarray:
         """Any value that counts as evidence: a state's position, `NONE`, or a likelihood for each state."""
+        if type(value) is float:
+            return self._numbered(value, value)
         if isinstance(value, np.ndarray):
             value = value.tolist()
         if isinstance(value, Mapping):
@@ -56,7 +58,8 @@ class Variable:
         if not self.soft or isinstance(read, np.ndarray) or read == NONE or isinstance(value, bool):
             return read
         number = None if value in self.spellings else _number(str(value))
-        if number is None:
+        nearest = (self.edges or ())[max(read - 1, 0) : read + 1]
+        if number is None or all(abs(edge - number) >= self.soft for edge in nearest):
             return read
         shares = np.diff(np.clip((np.array(self.edges) - number) / (2 * self.soft) + 0.5, 0, 1), prepend=0, append=1)
         return shares if shares.max() < 1 else read
