@@ -21,10 +21,9 @@ from benchmarks.cluster_rig import Fleet, Traffic, send
 from benchmarks.daemon_load import Workload, observe
 from benchmarks.networks import grid
 from benchmarks.soak_rig import PLANT, Plant, resident_bytes, rig
-from tests.broker import Client
+from tests.broker import Client, wait_until
 
 RESUME = 10.0  # seconds
-CRASH = "a NATS node is killed (no bound)"  # it lasts as long as JetStream's elections, so only counts are checked
 SPEED_UP = 1.7
 SIDE = 16  # of the grid on which inference dominates
 
@@ -51,10 +50,10 @@ def faults(folder, quick):
     differences = np.array([merged.get(cell, 0) - single.get(cell, 0) for cell in merged.keys() | single.keys()])
     lost, twice = abs(differences.clip(max=0).sum()), differences.clip(min=0).sum()
     _table(["event", "seconds until every partition gave a belief"], [(k, f"{v:.1f}") for k, v in delays.items()])
-    crash, slowest = delays.pop(CRASH), max(delays.values())
+    slowest = max(delays.values())
     summary = (
         f"{len(traffic.sent):,} messages, {sum(single.values()):,.0f} counts: {lost:.0f} lost, "
-        f"{twice:.0f} counted twice; beliefs resumed within {slowest:.1f} s, and {crash:.1f} s after a NATS crash"
+        f"{twice:.0f} counted twice; beliefs resumed within {slowest:.1f} s"
     )
     missed = {"counts": lost or twice or not single, "resuming": slowest > RESUME, "status": fleet.went_offline}
     return summary, [name for name, is_missed in missed.items() if is_missed]
@@ -83,7 +82,8 @@ def _trouble(fleet):
     fleet.restarts += 1
     node = fleet.restarts % 3
     yield "a NATS node is restarted", after(lambda: (fleet.nats.stop(node), fleet.nats.start(node)))
-    yield CRASH, after(fleet.nats.kill, (node + 1) % 3)
+    wait_until(lambda: fleet.nats.is_healthy(node))  # or two of the three would be out at once
+    yield "a NATS node is killed", after(fleet.nats.kill, (node + 1) % 3)
     fleet.nats.start((node + 1) % 3)
     yield "a worker is stopped", after(fleet.remove, fleet.workers[0], signal.SIGTERM)
     fleet.add()

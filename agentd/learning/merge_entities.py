@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from agentd.learning.entity_table import EntityTable
-from agentd.learning.likeness import SUMS, Fleet, add_entities
+from agentd.learning.likeness import SUMS, add_entities
 from agentd.learning.merge_gaussians import left_at_newest
 from agentd.sheets import Sheet
 
@@ -18,14 +18,15 @@ def is_by_entity(sheet: Sheet) -> bool:
 def sums_of(table: EntityTable) -> np.ndarray:
     """Over the entities that a table holds. By row: the fields of SUMS, and then the totals by state."""
     sheet, shape = table.sheet, table.sheet.blank["steps"].shape
-    fleet = Fleet(0, 0, np.zeros(shape[0], SUMS), np.zeros(shape))
+    fleet = table._fleet._replace(sums=np.zeros(shape[0], SUMS), totals=np.zeros(shape))
     add_entities(fleet, sheet["steps"][: sheet.size], sheet["links"][: sheet.size], 1.0)
     return np.hstack((fleet.sums.view(np.float64).reshape(shape[0], -1), fleet.totals))
 
 
 def follow_sums(table: EntityTable, sums: np.ndarray) -> None:
     """`sums` are over all learners' entities, with those that the table has now."""
-    others = np.maximum(sums.reshape(len(table.effective), -1) - sums_of(table), 0)
+    own = sums_of(table)
+    others = np.maximum(sums.reshape(own.shape) - own, 0)
     fields, totals = np.hsplit(others, [SUMS.itemsize // others.itemsize])
     table.count_in(fields.copy().view(SUMS).ravel(), totals)
 

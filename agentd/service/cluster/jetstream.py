@@ -81,9 +81,11 @@ class JetStream:
 
     async def open(self) -> None:
         async def note(error: Exception) -> None:
-            self._cause = getattr(error, "strerror", None) or str(error) or self._cause
+            cause = getattr(error, "strerror", None) or str(error) or self._cause
+            if "Authorization" not in self._cause:  # the server then hangs up, which tells less
+                self._cause = cause
             if not self._client.is_connected:
-                self._say(self._cause)
+                self._say(cause)
 
         async def elected(advisory: Any) -> None:
             self._give_up(advisory.subject.rpartition(".")[2])

@@ -98,6 +98,11 @@ class Leases:
         self._until.pop(key, None)
         await self._write(key, None, False)
 
+    async def clear_seats(self) -> None:
+        """Those that have lapsed. A newcomer would count their holders for a lease, and leave partitions to them."""
+        lapsed = [seat for seat in self.seats if self._table[seat].holder and not self.holder(seat)]
+        await asyncio.gather(*map(self.release, lapsed))
+
     async def _read(self, key: str) -> None:
         value, revision = await self._engine.get(BUCKET, key)
         if revision != self._table[key].revision:

@@ -20,6 +20,7 @@ from agentd.service.cluster.cursor import Cursor
 from agentd.service.cluster.jetstream import Unavailable
 from agentd.service.cluster.post import TURN, Post
 from agentd.service.cluster.shares import Member
+from agentd.service.dispatch import _TOO_LATE
 from agentd.service.host import clear_dropped_decisions
 from agentd.service.journal import Journal
 from agentd.service.logs import log
@@ -32,6 +33,7 @@ from agentd.service.thinker import Thinker
 from agentd.sheets import Sheet
 
 LOOK = 1.0  # seconds between looks at the inbox, for a bell that was lost; it is trimmed as often
+_UNCOMMITTED = 64  # messages of a backlog; on a heavy network a turn has few, and a commit for each would cost much
 _FIRST_GUESS = 16  # messages, or entities, that fit into a turn
 
 
@@ -119,7 +121,7 @@ class Partition:
         self._aside = [sheet for name, sheet in saved.items() if name not in owned]
         await post.shares.join(self._number, Member(agent.learner, self._pool, partial(post.leases.is_safe, self._key)))
         self._clock = Clock()
-        self._committed, self._trimmed = self._cursor.position, 0
+        self._committed, self._trimmed, self._uncommitted = self._cursor.position, 0, 0
         self._backlog_end: int | None = None
         self._next_look = self._next_commit = 0.0
 
@@ -152,8 +154,13 @@ class Partition:
             self._publisher.announce()
         self._journal.outbox.send(post.connection)
         post.connection.flush()
-        if self._journal.held or cursor.position != self._committed or time.monotonic() >= self._next_commit:
+        if self._journal.held or self._has_progress() or time.monotonic() >= self._next_commit:
             await self._commit()
+
+    def _has_progress(self) -> bool:
+        """Enough to commit."""
+        may_wait = self._cursor.waiting and self._uncommitted < _UNCOMMITTED and not self._careful
+        return self._cursor.position != self._committed and not may_wait
 
     async def _watch_inbox(self) -> None:
         """What is in the inbox when the ingress is first seen online is the backlog."""
@@ -237,9 +244,10 @@ class Partition:
         output = self._agent.handle(observations, self._clock.now)
         seconds = time.perf_counter() - began
         self._most = min(_fitting(len(observations.entity), seconds), 4 * self._most, BATCH)
+        self._uncommitted += len(observations.entity)
         self._pace_visits(output, seconds)
         self._post.stats.limits["entities"] += len(output.refused)
-        for position, reason in output.refused:
+        for position, reason in [*output.refused, *((position, _TOO_LATE) for position in output.too_late)]:
             entity = observations.names[observations.entity[position]]
             self._post.rejections.report(f"{self._publisher.topics.base}observe/{entity}", reason)
         return output
@@ -255,6 +263,7 @@ class Partition:
 
     async def _commit(self) -> None:
         self._cursor.note()
+        self._uncommitted = 0
         await self._journal.commit()
         self._committed, self._next_commit = self._cursor.position, time.monotonic() + IDLE_COMMIT
 

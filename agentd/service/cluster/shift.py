@@ -93,6 +93,7 @@ class Shift:
 
     async def _keep_seat(self) -> None:
         leases = self._leases
+        await leases.clear_seats()
         mine = self._mine(leases.seats)
         if self.stopping:
             await asyncio.gather(*map(leases.release, mine))

@@ -144,3 +144,19 @@ async def test_a_lease_passes_on_only_after_it_has_lapsed(engine):
     assert not await first.hold("job")
     await first.read()
     assert first.holder("job") == second.me
+
+
+async def test_a_newcomer_does_not_count_a_worker_that_died_before_it_came(engine):
+    await engine.make_bucket(leases.BUCKET)
+    dead, living, newcomer = (leases.Leases(engine) for _ in range(3))
+    await dead.hold("seat.0")
+    await living.read()
+    await living.hold("seat.1")
+    await living.clear_seats()
+    assert living.workers == [dead.me, living.me]
+    while dead.me in living.workers:
+        await asyncio.sleep(0.05)
+        await living.read()
+    await living.clear_seats()
+    await newcomer.read()
+    assert newcomer.workers == [living.me]

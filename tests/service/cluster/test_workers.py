@@ -2,19 +2,24 @@ import asyncio
 import json
 import signal
 import subprocess
+import sys
+from contextlib import ExitStack
 
 import pytest
 
 from agentd.agent.agent import Agent
 from agentd.agentfile.reader import read_agent
 from agentd.errors import BadInput, Failure
+from agentd.service.cluster import changes
 from agentd.service.cluster.changes import ChangeLog
 from agentd.service.cluster.worker import Worker
 from agentd.service.daemon import Daemon
+from agentd.service.offline import Lesson
 from agentd.service.orders import order_backup, order_learning, order_restore
 from agentd.service.sources import load
+from agentd.service.store import Locked
 from tests.broker import wait_until
-from tests.needs import ROOT, program
+from tests.jetstream import Nats
 from tests.service.agents import BASE, HEATING, OFFICE, case, cases, settle
 
 
@@ -219,10 +224,45 @@ async def test_a_worker_reloads_without_going_offline_and_drops_the_old_filters(
     assert whole_cases(path) == 30
 
 
-def test_the_deployed_nats_settings_are_valid():
-    routes = {f"NATS_ROUTE_{node}": f"nats://route:p1@127.0.0.1:{6222 + node}" for node in range(3)}
-    command = [program("nats-server"), "-t", "-c", ROOT / "deploy" / "cluster" / "nats.conf"]
-    subprocess.run(command, env={"NATS_NAME": "nats-0", "NATS_PASSWORD": "p1", **routes}, check=True)
+async def test_a_worker_waits_for_three_nodes_with_the_deployed_settings(agent, client, tmp_path, monkeypatch):
+    nodes = Nats(tmp_path, 3)
+    monkeypatch.setenv("AGENTD_CLUSTER__URL", nodes.url)
+    worker = Worker(read_agent(path := agent(partitions=1)))
+    with ExitStack() as stack:
+        async with worker.running():
+            await asyncio.to_thread(stack.enter_context, nodes)
+            await worker.wait_ready()
+            send_cases(client, range(20))
+            await asyncio.to_thread(settle, client)
+        assert whole_cases(path) == 20
+
+
+async def test_tables_are_learned_once_into_a_stopped_cluster(agent, client, tmp_path, monkeypatch):
+    text = "name: office\nvariables:\n  occupied: {states: [no, yes]}\nbeliefs: [occupied]\n"
+    rules = "  door: {parents: [occupied], states: [shut, open], per_entity: true}\n  heat: {gaussian: true}\n"
+    path, table = agent(text.replace("beliefs", rules + "beliefs")), tmp_path / "rooms.csv"
+    rows = [f"{1_700_000_000 + 60 * (row // 6)},room{row % 6},yes,open,{row}" for row in range(120)]
+
+    def learn(count):
+        table.write_text("\n".join(["time,room,occupied,door,heat", *rows[:count]]))
+        command = [sys.executable, "-m", "agentd", "learn", path, table, "--entity", "room", "--json"]
+        return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)["rows"]
+
+    def work():
+        with pytest.raises(Locked, match="workers are running"), Lesson(read_agent(path)):
+            pass
+        for room in range(6):
+            client.publish(f"{BASE}/observe/room{room}", {"values": {"door": "open"}})
+            answer = ask(client, f"q{room}", entity=f"room{room}", targets=["heat"])
+            assert answer["beliefs"]["heat"]["mean"] == pytest.approx(29.5)
+
+    assert learn(60) == 60
+    monkeypatch.setattr(changes, "LEAST_BYTES", 0)  # so that snapshots are taken
+    await beside(Worker(read_agent(path)), work)
+    assert learn(120) == 60
+    learner = load(path).learner
+    for room in range(6):
+        assert learner.entity_tables.cases(learner.model.index["door"], f"room{room}")[0].sum() == 20
 
 
 def test_what_a_cluster_cannot_do_is_refused(agent):

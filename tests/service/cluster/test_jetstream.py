@@ -1,0 +1,42 @@
+import asyncio
+
+import pytest
+
+from agentd.agentfile.cluster import Cluster
+from agentd.errors import Failure
+from agentd.service.cluster import jetstream
+from tests.jetstream import Nats
+from tests.service.test_secure_brokers import keys  # noqa: F401
+
+
+async def test_a_password_with_any_characters_goes_over_verified_tls(tmp_path, keys, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(jetstream, "TIMEOUT", 0.5)
+    tls = f'tls {{cert_file: "{keys}/broker.crt", key_file: "{keys}/broker.key"}}'
+    with Nats(tmp_path, settings=f'{tls}\nauthorization {{user: agentd, password: "p@ss/w,rd"}}') as server:
+
+        async def visit(password, **settings):
+            url = f"tls://agentd:{password}@127.0.0.1:{server.ports[0]}"
+            async with jetstream.connect(Cluster(url=url, **settings), "test") as engine:
+                return await engine.has_bucket("none")
+
+        assert await visit("p%40ss%2Fw%2Crd", ca_file=keys / "ca.crt") is False
+        with pytest.raises(Failure, match="Authorization") as refusal:
+            await visit("mistyped", ca_file=keys / "ca.crt")
+        assert "mistyped" not in str(refusal.value)
+        with pytest.raises(Failure, match="certificate"):
+            await visit("p%40ss%2Fw%2Crd")
+
+
+@pytest.mark.parametrize("event", ["election", "lost server"])
+async def test_a_request_that_nothing_will_answer_is_given_up(nats, monkeypatch, event):
+    monkeypatch.setattr(jetstream, "TIMEOUT", 3600)
+    async with jetstream.connect(Cluster(url=nats.url), "test") as engine:
+        silent = await engine._client.subscribe(engine._name("log"))  # as a leader that has died
+        appending = asyncio.create_task(engine.append("log", b""))
+        await silent.next_msg(60)
+        if event == "election":
+            await engine._client.publish(f"$JS.EVENT.ADVISORY.STREAM.LEADER_ELECTED.{engine._name('log')}")
+        else:
+            nats.kill()
+        with pytest.raises(jetstream.Unavailable):
+            await asyncio.wait_for(appending, 60)
