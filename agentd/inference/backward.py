@@ -7,21 +7,27 @@ stack than its own, so that its room is free at once. With lanes, each cell hold
 
 from typing import Any
 
+from agentd.inference.fans import mostly_marked, next_mark, pass_back_lanes, set_marks, wipe
 from agentd.inference.layout import WAITING, Machine
-from agentd.inference.loops import RUN
+from agentd.inference.loops import INNER, OUTER, RUN, VECTOR
 from agentd.inference.passes import clear, run_loop
-from agentd.inference.products import TO_LEFT, TO_RIGHT, narrow, pass_back, pass_back_runs, signed, unsigned
-from agentd.inference.vectors import zeros
+from agentd.inference.products import TO_LEFT, TO_RIGHT, Places, narrow, pass_back, pass_back_runs, signed, unsigned
+from agentd.inference.vectors import largest_of, read, zeros
 from agentd.kernel import subkernel
 
 DONE = -1
+_DENSE = 4  # terms for each cell of the inputs, from which runs repay a look at every cell
 
 
 @subkernel()
-def start(machine: Machine, root: int) -> None:
-    """Begin at a node whose gradient is at the start of the scratch cells."""
-    machine.status[0].waiting = 0
-    _wait(machine, signed(root), signed(machine.status[0].scratch), len(machine.values))
+def start(machine: Machine, root: int, lanes: int) -> None:
+    """Begin at a node whose gradient is at the start of the scratch cells, or of those for lanes."""
+    status = machine.status[0]
+    status.waiting = 0
+    if lanes > 1:
+        _wait(machine, signed(root), signed(status.lane_scratch), signed(status.lane_scratch_end))
+    else:
+        _wait(machine, signed(root), signed(status.scratch), signed(status.lane_scratch))
 
 
 @subkernel()
@@ -40,19 +46,20 @@ def next_table(machine: Machine, lanes: int, floor: float) -> tuple[int, int, in
             for cell in range(gradient, gradient + node.cells * status.wide):
                 machine.values[cell] = narrow(machine.values[cell], machine.depth[cell])
             return signed(node.table), gradient, min(gradient + node.cells * lanes, facing)
-        if not node.heavy or _matters(machine, node, gradient, lanes, floor):
+        if node.loop and (not node.heavy or _matters(machine, node, gradient, lanes, floor)):
             _descend(machine, node, gradient, facing, lanes)
+        elif lanes > 1:
+            wipe(machine.values, machine.depth, gradient, signed(node.cells))
     return DONE, 0, 0
 
 
 @subkernel()
 def _wait(machine: Machine, node: int, gradient: int, facing: int) -> None:
-    """Note a node to visit, unless it is all ones. `facing` is where the other stack than its gradient's ends."""
+    """Note a node to visit. `facing` is where the other stack than its gradient's ends."""
     status, index = machine.status[0], machine.index
-    if machine.nodes[unsigned(node)].loop or machine.nodes[unsigned(node)].table >= 0:
-        top = unsigned(status.stack + WAITING * status.waiting)
-        index[top], index[top + unsigned(1)], index[top + unsigned(2)] = node, gradient, facing
-        status.waiting += 1
+    top = unsigned(status.stack + WAITING * status.waiting)
+    index[top], index[top + unsigned(1)], index[top + unsigned(2)] = node, gradient, facing
+    status.waiting += 1
 
 
 @subkernel()
@@ -68,29 +75,53 @@ def _descend(machine: Machine, node: Any, gradient: int, facing: int, lanes: int
         to_right, freed = to_left + left.cells * lanes, gradient + node.cells * lanes
     _wait(machine, signed(node.left), to_left, freed)
     _wait(machine, signed(node.right), to_right, freed)
-    clear(values, min(to_left, to_right), (signed(left.cells) + right.cells) * lanes)
     places = gradient, signed(left.at), signed(right.at), to_left, to_right
-    runs = index[unsigned(loop + RUN)] > 1
-    if lanes > 1 and runs:
-        pass_back_runs(values, index, loop, places)
-    elif lanes > 1:
-        pass_back(values, index, loop, places, lanes, zeros())
-    elif runs or machine.status[0].wide:
+    if lanes > 1:
+        _descend_lanes(machine, node, places)
+        return
+    clear(values, min(to_left, to_right), signed(left.cells) + right.cells)
+    if index[unsigned(loop + RUN)] > 1 or machine.status[0].wide:
         run_loop(machine, node.loop, TO_LEFT, to_left, gradient, signed(right.at))
         run_loop(machine, node.loop, TO_RIGHT, to_right, gradient, signed(left.at))
     else:
-        pass_back(values, index, loop, places, 1, 0.0)
+        pass_back(values, index, loop, places)
+
+
+@subkernel()
+def _descend_lanes(machine: Machine, node: Any, places: Places) -> None:
+    """Cell by cell, unless most cells matter and have many terms."""
+    values, marks, index, loop = machine.values, machine.depth, machine.index, signed(node.loop)
+    left, right, run = machine.nodes[node.left], machine.nodes[node.right], signed(index[unsigned(loop + RUN)])
+    gradient, _, _, to_left, to_right = places
+    terms = run * index[unsigned(loop + OUTER)] * index[unsigned(loop + INNER)]
+    if run > 1 and terms > _DENSE * (left.cells + right.cells) and mostly_marked(marks, gradient, signed(node.cells)):
+        pass_back_runs(values, index, loop, places)
+        clear(values, gradient, node.cells * VECTOR)
+        set_marks(marks, gradient, signed(node.cells), 0)
+        set_marks(marks, to_left, signed(left.cells), 1)
+        set_marks(marks, to_right, signed(right.cells), 1)
+    else:
+        status = machine.status[0]
+        status.spare = pass_back_lanes(values, marks, index, loop, places, status.spare, status.term_share)
+
+
+@subkernel()
+def following(machine: Machine, gradient: int, cell: int, end: int, lanes: int) -> int:
+    """The first of a gradient's cells from `cell` on that may be other than 0, or `end`."""
+    return next_mark(machine.depth, gradient + cell, gradient + end) - gradient if lanes > 1 else cell
 
 
 @subkernel()
 def _matters(machine: Machine, node: Any, gradient: int, lanes: int, floor: float) -> bool:
-    """Whether Σ |node × ∂f/∂node| reaches `floor`."""
-    weight = 0.0
-    for cell in range(node.cells):
-        for lane in range(lanes if machine.values[node.at + cell] else 0):
-            own, its = node.at + cell, unsigned(gradient + cell * lanes + lane)
-            product = abs(machine.values[own] * machine.values[its])
-            weight += narrow(product, machine.depth[own] + machine.depth[its]) if machine.status[0].wide else product
-        if weight >= floor:
-            return True
-    return False
+    """Whether Σ |node × ∂f/∂node| may reach `floor`, in some lane."""
+    values, depth = machine.values, machine.depth
+    weight, cell = 0.0, following(machine, gradient, 0, signed(node.cells), lanes)
+    while weight < floor and cell < node.cells:
+        own, its = unsigned(node.at + cell), unsigned(gradient + cell * lanes)
+        if lanes > 1:
+            weight += values[own] * largest_of(read(values, its, zeros()))
+        else:
+            product = abs(values[own] * values[its])
+            weight += narrow(product, depth[own] + depth[its]) if machine.status[0].wide else product
+        cell = following(machine, gradient, cell + 1, signed(node.cells), lanes)
+    return weight >= floor

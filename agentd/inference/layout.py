@@ -38,6 +38,7 @@ TABLE = _record(
     ("held_end", np.uint32),
     ("first_row", np.uint32),  # in `total`
     ("first_cell", np.uint32),  # in `theta`
+    ("own_rows", np.uint32),  # how many it has there
     ("first_state", np.uint32),  # in a row of likelihoods
     ("shared", np.uint32),  # the number of rows, if some serve several combinations; otherwise 0
     ("zeros", np.uint32),  # in `index`: the cells of `theta` that sparse loops take for 0
@@ -46,6 +47,7 @@ TABLE = _record(
     ("gradient", np.uint32),  # in `values`: room to add up several targets' gradients
     ("state", np.int32),
     ("scale", np.float64),
+    ("leverage", np.float64),  # no less than 1 / θ (S + 1), for every θ but 0
 )
 
 TARGET = _record(
@@ -62,12 +64,18 @@ STATUS = _record(
     ("waiting", np.uint32),  # how many of them the backward pass has there
     ("posteriors", np.uint32),  # in `values`: a row of them
     ("scratch", np.uint32),  # in `values`: the backward pass's gradients
-    ("state_lanes", np.bool_),  # whether there is room for those to have lanes
+    ("lane_scratch", np.uint32),  # in `values`, where `scratch` ends: gradients with lanes, all 0 between passes
+    ("lane_scratch_end", np.uint32),
+    ("state_lanes", np.bool_),  # whether there is room for those, and the loops have fans
     ("wide", np.bool_),  # whether `depth` is in use
     ("sparse", np.bool_),  # whether some loops leave terms out
     ("rescaled", np.bool_),  # whether `log_scale` is out of date
     ("log_scale", np.float64),  # Σ log scale, over the tables
     ("stamp", np.int64),  # of the parameters that the messages come from
+    ("leverage", np.float64),  # Σ leverage, over the tables
+    ("leverage_stamp", np.int64),  # of the parameters that it comes from
+    ("spare", np.float64),  # the weight that the backward pass with lanes may yet leave out, term by term
+    ("term_share", np.float64),  # of that, the most that one term may take
     ("work", np.int64),  # the terms multiplied so far
 )
 
@@ -81,7 +89,7 @@ class Machine(NamedTuple):
     targets: np.ndarray  # TARGET
     index: np.ndarray  # type: ignore[assignment]  # uint32: loops, rows and stacks
     values: np.ndarray  # float64
-    depth: np.ndarray  # int32, beside `values`: the exponents of wide numbers
+    depth: np.ndarray  # int32, beside `values`: the exponents of wide numbers, and the marks of `fans`
     theta: np.ndarray  # these three are the arrays of `Parameters` themselves
     total: np.ndarray
     stamp: np.ndarray

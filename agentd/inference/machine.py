@@ -80,7 +80,7 @@ def family_posteriors(machine: Machine, w_out: np.ndarray) -> float:
     if log > -math.inf:
         at = machine.nodes[status.total].at
         machine.values[status.scratch], machine.depth[status.scratch] = 1 / machine.values[at], -machine.depth[at]
-        backward.start(machine, status.total)
+        backward.start(machine, status.total, 1)
         _spread_gradients(machine, w_out, w_out[:0])
         for cell in range(len(w_out)):
             w_out[cell] *= machine.theta[cell]
@@ -161,7 +161,7 @@ def _start_weighted(machine: Machine, target: Any, weights: np.ndarray) -> float
     for x in range(len(own)):
         values[status.scratch + x], machine.depth[status.scratch + x] = (own[x] - mean) / total, -depth
         spread += abs(own[x] - mean) * values[unsigned(p + x)]
-    backward.start(machine, target.node)
+    backward.start(machine, target.node, 1)
     return spread
 
 

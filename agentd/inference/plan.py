@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from agentd.inference.circuit import NO_NODE, Circuit, Node, too_large
+from agentd.inference.fans import dense_fan
 from agentd.inference.layout import NODE, STATUS, TABLE, TARGET, WAITING, Machine
 from agentd.inference.loops import VECTOR, Axis, axes_of, loop_of
+from agentd.inference.vectors import MARKS
 from agentd.model.model import Model
 from agentd.model.parameters import Parameters
 from agentd.model.variable import NONE
@@ -17,6 +19,7 @@ _MAX_BYTES = _CELL_BYTES * (2**32 - 1)  # offsets have 32 bits
 _STATE_LANE_CELLS = 2**23  # past this, lanes of gradients wait on memory for longer than they save
 _NODE_COST = 20.0  # visiting a node takes about as long as this many cells
 _HEAVY = 6  # times its own cost that must lie below a node, for a look at its gradient to pay
+_NEARLY_KEPT = 0.005  # of all terms, about the share that the backward pass leaves out by a narrow margin
 _LANE = -1  # the lanes are one more variable, after all others
 
 
@@ -46,7 +49,7 @@ class Plan:
             "gradients": backward * sum(self.cells[leaf] for leaf in self.leaves),
         }
         self.regions["gradients"] += -sum(self.regions.values()) % VECTOR
-        self.regions["scratch"] = backward * self._scratch()
+        self.regions["scratch"] = backward * (self._scratch() // VECTOR + 1) * VECTOR
         self.bytes = _CELL_BYTES * sum(self.regions.values())
 
     def require(self, memory: int) -> None:
@@ -63,20 +66,21 @@ class Plan:
         self.require(memory)
         *starts, length = np.cumsum([0, *self.regions.values()]).tolist()
         start = dict(zip(self.regions, starts, strict=True))
-        index = _Index()
+        index = _Index(self._has_state_lanes(memory))
         tables = self._tables(index, start)
         nodes = self._nodes(index)
         status = np.zeros(1, STATUS)
         status["total"], status["lanes"], status["stamp"] = self.circuit.total, self.lanes, parameters.stamp[-1]
         status["stack"] = index.add(np.zeros(WAITING * (len(nodes) + 1), np.uint32))
         status["posteriors"], status["scratch"] = start["posteriors"], start["scratch"]
-        if self._has_state_lanes(memory):
-            status["state_lanes"], length = True, length + (VECTOR - 1) * self.regions["scratch"]
+        status["state_lanes"], status["lane_scratch"] = index.fans, length
+        status["lane_scratch_end"] = length = length + index.fans * VECTOR * self.regions["scratch"]
+        status["leverage_stamp"], status["term_share"] = -2, 1 / (index.terms * _NEARLY_KEPT + 1)
         values = _aligned_zeros(length)
         values[start["likelihoods"] : start["posteriors"]] = 1
         for ones in nodes[~nodes["stale"]]:
             values[ones.at : ones.at + ones.cells] = 1
-        depth, targets = np.zeros(length, np.int32), self._targets(start["variances"])
+        depth, targets = np.zeros(length + MARKS, np.int32), self._targets(start["variances"])
         return Machine(status, nodes, tables, targets, index.array(), values, depth, *parameters)
 
     def axes(self, node: int) -> tuple[Axis, ...]:
@@ -109,7 +113,7 @@ class Plan:
             else:
                 below = max(self.cells[left] + need[right], need[left])
                 need.append(max(below, cells + self.cells[left] + self.cells[right]))
-        return max(need) + 1
+        return max(need)
 
     def _has_state_lanes(self, memory: int) -> bool:
         """Lanes for a target's states pay where there are more than two, while the gradients stay in the cache."""
@@ -156,6 +160,7 @@ class Plan:
         tables["first_cell"] = layout.cell_start[tables["first_row"]]
         tables["first_state"] = layout.state_start[variables]
         rows, combinations = np.diff(layout.row_start)[variables], np.diff(layout.combination_start)[variables]
+        tables["own_rows"] = rows
         tables["shared"] = np.where(rows < combinations, rows, 0)
         tables["likelihood"] = start["likelihoods"] + _starts(tables["size"])
         tables["gradient"] = start["gradients"] + _starts(tables["combinations"] * tables["width"])
@@ -194,7 +199,8 @@ class Plan:
 class _Index:
     """The machine's one array of integers, as it grows. Products of one shape share a loop."""
 
-    def __init__(self) -> None:
+    def __init__(self, fans: bool) -> None:
+        self.fans, self.terms = fans, 0
         self.pieces = [np.zeros(1, np.uint32)]  # so that no loop is at 0
         self.length = 1
         self.loops: dict[tuple[Axis, ...], int] = {}
@@ -207,6 +213,9 @@ class _Index:
     def loop(self, axes: tuple[Axis, ...]) -> int:
         if axes not in self.loops:
             self.loops[axes] = self.add(loop_of(axes))
+            if self.fans:
+                self.add(dense_fan(axes))
+        self.terms += math.prod(axis[0] for axis in axes)
         return self.loops[axes]
 
     def array(self) -> np.ndarray:

@@ -114,11 +114,8 @@ def _add_product(values: np.ndarray, out: int, left: int, right: int, run: int) 
 
 
 @subkernel(fastmath={"contract"})
-def pass_back(values: np.ndarray, index: np.ndarray, loop: int, places: Places, lanes: int, like: Any) -> None:
-    """∂f/∂left[l] += ∂f/∂out[o] × right[r] and ∂f/∂right[r] += ∂f/∂out[o] × left[l], over a loop without runs.
-
-    A gradient's cells are numbers or vectors of lanes, as `like` is.
-    """
+def pass_back(values: np.ndarray, index: np.ndarray, loop: int, places: Places) -> None:
+    """∂f/∂left[l] += ∂f/∂out[o] × right[r] and ∂f/∂right[r] += ∂f/∂out[o] × left[l], over a loop without runs."""
     gradient, left, right, to_left, to_right = places
     outers, inners = index[unsigned(loop + OUTER)], index[unsigned(loop + INNER)]
     outer = loop + HEADER
@@ -127,9 +124,9 @@ def pass_back(values: np.ndarray, index: np.ndarray, loop: int, places: Places, 
         o_i, a_i, b_i = _term(index, i, outers)
         for j in range(inner, inner + inners):
             o, a, b = _term(index, j, inners)
-            slope = read(values, gradient + (o_i + o) * lanes, like)
-            _add(values, to_left + (a_i + a) * lanes, read(values, right + b_i + b, 0.0) * slope)
-            _add(values, to_right + (b_i + b) * lanes, read(values, left + a_i + a, 0.0) * slope)
+            slope = read(values, gradient + o_i + o, 0.0)
+            add(values, to_left + a_i + a, read(values, right + b_i + b, 0.0) * slope)
+            add(values, to_right + b_i + b, read(values, left + a_i + a, 0.0) * slope)
 
 
 @subkernel(forceinline=False)
@@ -160,8 +157,8 @@ def _back_product(values: np.ndarray, places: Places, run: int, step: int) -> No
     gradient, left, right, to_left, to_right = places
     for k in range(run):
         slope = read(values, gradient + k * step, zeros())
-        _add(values, to_left + k * VECTOR, read(values, right + k, 0.0) * slope)
-        _add(values, to_right + k * VECTOR, read(values, left + k, 0.0) * slope)
+        add(values, to_left + k * VECTOR, read(values, right + k, 0.0) * slope)
+        add(values, to_right + k * VECTOR, read(values, left + k, 0.0) * slope)
 
 
 @subkernel()
@@ -172,8 +169,8 @@ def _back_scaled(values: np.ndarray, places: Places, run: int) -> None:
     for k in range(run):
         slope = read(values, gradient + k * VECTOR, sums)
         sums = sums + read(values, right + k, 0.0) * slope
-        _add(values, to_right + k * VECTOR, factor * slope)
-    _add(values, to_left, sums)
+        add(values, to_right + k * VECTOR, factor * slope)
+    add(values, to_left, sums)
 
 
 @subkernel()
@@ -183,7 +180,7 @@ def _term(index: np.ndarray, at: int, count: int) -> tuple[int, int, int]:
 
 
 @subkernel(fastmath={"contract"})
-def _add(values: np.ndarray, at: int, amount: Any) -> None:
+def add(values: np.ndarray, at: int, amount: Any) -> None:
     write(values, at, read(values, at, amount) + amount)
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agentd.inference.fans import sparse_fan
 from agentd.inference.layout import Machine
 from agentd.inference.loops import HEADER, INNER, OUTER, RUN, STEPS, encode
 from agentd.inference.products import FORWARD, TO_LEFT, TO_RIGHT, multiply
@@ -58,6 +59,9 @@ def thinned(machine: Machine, sparsity: Sparsity, laned: np.ndarray) -> Machine:
         run = (lanes, *steps) if steps.any() else (1, 0, 0, 0)
         pieces.append(encode(np.zeros((3, 1)), terms * np.where(steps, lanes, 1).astype(np.uint32)[:, None], run))
         nodes["loop"][node], length = length, length + len(pieces[-1])
+        if machine.status[0].state_lanes:
+            pieces.append(sparse_fan(terms, sparsity.cells.get(node, nodes[node].cells)))
+            length += len(pieces[-1])
     for node, cells in sparsity.cells.items():
         nodes["cells"][node] = cells * (lanes if laned[node] else 1)
     counts = [len(zeros) for zeros in sparsity.zeros]

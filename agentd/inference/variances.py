@@ -9,18 +9,20 @@ from typing import Any
 import numpy as np
 
 from agentd.inference import backward
+from agentd.inference.fans import wipe
 from agentd.inference.layout import Machine
 from agentd.inference.loops import VECTOR
 from agentd.inference.passes import clear
-from agentd.inference.products import signed, unsigned
+from agentd.inference.products import add, signed, unsigned
 from agentd.inference.tables import first_row
 from agentd.inference.vectors import read, write, zeros
 from agentd.kernel import subkernel
 from agentd.model.variable import NONE
 
 NEGLIGIBLE = 1e-11  # a table with this share of a gradient adds its square, 1e-22, over θ to the variance
-_LOST = 1e-6  # of a standard deviation
-_TINY = 1e-30  # a smaller unit could make gradients overflow
+_LOST = 2e-7  # of a variance: the most that the nodes left out add, and half of what the terms left out may
+_FINEST = 1e-8  # of p (1 − p): a smaller standard deviation may be off by as much as this one
+_TINY = 1e-280  # a smaller unit could make gradients overflow
 WIDEST = 0.999  # of p (1 − p), which no Beta's variance reaches
 
 
@@ -35,23 +37,24 @@ def state_variances(machine: Machine, target: Any, total: float, depth: int, out
     p = values[status.posteriors + target.column :][: target.size]
     likeliest, possible, rest = _likeliest(p)
     lanes = VECTOR if possible > 2 and status.state_lanes and not status.wide else 1
+    seeds = signed(status.lane_scratch if lanes > 1 else status.scratch)
     skipped = likeliest if possible <= 2 else NONE
     clear(out, 0, len(p))
     state = _next_state(p, 0, skipped)
     while state < len(p):
-        clear(values, signed(status.scratch), len(p) * lanes)
+        clear(values, seeds, len(p) * lanes)
         seeded, used = state, 0
         while seeded < len(p) and used < lanes:
             others = rest if seeded == likeliest else 1 - p[seeded]
-            unit = total * max(p[seeded] * others, _TINY)
+            unit = max(total * p[seeded] * others, _TINY)
             for x in range(len(p)):  # ∂p(h)/∂node(x) = ([x = h] − p(h)) / total
-                values[status.scratch + x * lanes + used] = (others if x == seeded else -p[seeded]) / unit
-                machine.depth[status.scratch + x] = -depth
+                values[seeds + x * lanes + used] = (others if x == seeded else -p[seeded]) / unit
+                machine.depth[seeds + x] = 1 if lanes > 1 else -depth
             seeded, used = _next_state(p, seeded + 1, skipped), used + 1
         _sum_over_tables(machine, target.node, lanes, used)
         for lane in range(used):
             widest = p[state] * (rest if state == likeliest else 1 - p[state])
-            out[state] = min(max(values[status.scratch + lane], 0.0) * max(widest, _TINY) ** 2, WIDEST * widest)
+            out[state] = min(max(values[status.scratch + lane], 0.0) * max(widest, _TINY / total) ** 2, WIDEST * widest)
             if skipped != NONE:
                 out[skipped] = out[state]
             state = _next_state(p, state + 1, skipped)
@@ -81,11 +84,14 @@ def _next_state(p: np.ndarray, state: int, skipped: int) -> int:
 def _sum_over_tables(machine: Machine, root: int, lanes: int, used: int) -> None:
     """From gradients at the start of the scratch cells, to their functions' variances in the same place.
 
-    Below a node of weight w, a cell adds at most w² / θ (S + 1). The pass turns back where w is lost in the standard
-    deviation found so far, so that a target's variance costs what its neighbourhood does.
+    With K for the leverage, the nodes at which the pass turns back add at most K floor², and the terms that it leaves
+    out move the standard deviation by at most √K times their weights. Both are lost in the variance found so far.
     """
-    number, vector, floor, visited = 0.0, zeros(), NEGLIGIBLE, 0
-    backward.start(machine, root)
+    status, number, vector, visited = machine.status[0], 0.0, zeros(), 0
+    share, sums = _LOST / _leverage(machine), signed(status.scratch)
+    floor = _FINEST * math.sqrt(share)
+    status.spare = floor * math.sqrt(_LOST)
+    backward.start(machine, root, lanes)
     while True:
         table, gradient, free = backward.next_table(machine, lanes, floor)
         if table == backward.DONE:
@@ -93,49 +99,98 @@ def _sum_over_tables(machine: Machine, root: int, lanes: int, used: int) -> None
         visited += 1
         if lanes > 1:
             vector = vector + table_variance(machine, machine.tables[table], gradient, free, VECTOR, zeros())
-            write(machine.values, gradient, vector)
         else:
             number += table_variance(machine, machine.tables[table], gradient, free, 1, 0.0)
-            write(machine.values, gradient, number)
         if not visited & (visited - 1):  # at each doubling
-            least = machine.values[gradient]
-            for lane in range(used):
-                least = min(least, machine.values[gradient + lane])
-            floor = max(floor, _LOST * math.sqrt(max(least, 0.0)))
+            least = number
+            if lanes > 1:
+                write(machine.values, sums, vector)
+                least = machine.values[sums]
+                for lane in range(used):
+                    least = min(least, machine.values[sums + lane])
+            rise = max(math.sqrt(share * max(least, 0.0)) - floor, 0.0)
+            floor, status.spare = floor + rise, status.spare + rise * math.sqrt(_LOST)
     if lanes > 1:
-        write(machine.values, machine.status[0].scratch, vector)
+        write(machine.values, sums, vector)
     else:
-        write(machine.values, machine.status[0].scratch, number)
+        write(machine.values, sums, number)
+
+
+@subkernel(forceinline=False)
+def _leverage(machine: Machine) -> float:
+    """K, such that the tables below a node of weight w add at most K w² to a variance."""
+    status = machine.status[0]
+    if status.leverage_stamp != status.stamp:
+        status.leverage = _TINY
+        for table in machine.tables:
+            if machine.stamp[table.variable] > status.leverage_stamp:
+                rarest = _least_positive(machine.theta, signed(table.first_cell), signed(table.own_rows) * table.size)
+                fewest = _least_positive(machine.total, signed(table.first_row), signed(table.own_rows))
+                table.leverage = 1 / rarest / (fewest + 1)
+            status.leverage += table.leverage
+        status.leverage_stamp = status.stamp
+    return status.leverage
+
+
+@subkernel()
+def _least_positive(numbers: np.ndarray, at: int, count: int) -> float:
+    """Positive numbers are in the order of their bits, which the vector unit compares, and 0 − 1 wraps around."""
+    bits, least = numbers.view(np.uint64), np.uint64(2**64 - 1)
+    for offset in range(count):
+        least = min(least, bits[np.uint64(at + offset)] - np.uint64(1))
+    return np.uint64(least + np.uint64(1)).view(np.float64)
 
 
 @subkernel(fastmath={"contract"})
 def table_variance(machine: Machine, table: Any, gradient: int, free: int, lanes: int, zero: Any) -> Any:
     """Σ_rows (Σ_x θ g² − (Σ_x θ g)²) / (S + 1), where g = ∂f/∂θ = λ ∂f/∂node. The cells from `free` on are scratch."""
-    values, theta, index = machine.values, machine.theta, machine.index
-    size, width, state = table.size, table.width, table.state
-    rows, count, variance = first_row(machine, table), table.combinations, zero
-    if width == 1 and state == NONE:
-        return variance
-    if table.shared:  # combinations that share a row add their gradients first
-        clear(values, free, table.shared * width * lanes)
-        for u in range(count):
-            for x in range(width):
-                pooled, own = free + (index[rows + u] * width + x) * lanes, gradient + (u * width + x) * lanes
-                write(values, pooled, read(values, pooled, zero) + read(values, own, zero))
-        gradient, count = free, table.shared
-    step = lanes if width > 1 else 0
-    for u in range(count):
-        row = unsigned(u) if table.shared else index[rows + u]
-        cell, at = unsigned(table.first_cell + row * size), gradient + u * width * lanes
-        if state >= 0:
-            p, g = theta[cell + unsigned(state)], read(values, at + state * step, zero)
-            spread = p * (1 - p) * g * g
-        else:
-            mean, spread = zero, zero
-            for x in range(size):
-                if theta[cell + x]:
-                    g = values[table.likelihood + x] * read(values, at + x * step, zero)
-                    mean, spread = mean + theta[cell + x] * g, spread + theta[cell + x] * g * g
-            spread = spread - mean * mean
-        variance = variance + 1 / (machine.total[table.first_row + row] + 1) * spread
+    width, rows, variance = signed(table.width), signed(first_row(machine, table)), zero
+    cells = table.combinations * width
+    if table.shared:
+        _pool(machine, table, gradient, free, lanes, zero)
+        gradient, cells = free, table.shared * width
+    u, cell = 0, backward.following(machine, gradient, 0, cells, lanes)
+    while cell < cells and (width > 1 or table.state != NONE):
+        if cell >= (u + 1) * width:
+            u = signed(unsigned(cell) // table.width)
+        row = u if table.shared else signed(machine.index[unsigned(rows + u)])
+        variance = variance + _row_variance(machine, table, row, gradient, u * width, lanes, zero)
+        u += 1
+        cell = backward.following(machine, gradient, u * width, cells, lanes)
+    if lanes > 1:
+        wipe(machine.values, machine.depth, gradient, cells)
     return variance
+
+
+@subkernel()
+def _pool(machine: Machine, table: Any, gradient: int, pooled: int, lanes: int, zero: Any) -> None:
+    """Add up the gradients of the combinations that share a row."""
+    values, rows, width = machine.values, first_row(machine, table), signed(table.width)
+    clear(values, pooled, table.shared * width * lanes)
+    for u in range(signed(table.combinations)):
+        for x in range(width):
+            cell = machine.index[rows + u] * width + x
+            add(values, pooled + cell * lanes, read(values, gradient + (u * width + x) * lanes, zero))
+            if lanes > 1:
+                machine.depth[pooled + cell] = 1
+    if lanes > 1:
+        wipe(values, machine.depth, gradient, table.combinations * width)
+
+
+@subkernel(fastmath={"contract"})
+def _row_variance(machine: Machine, table: Any, row: int, gradient: int, first: int, lanes: int, zero: Any) -> Any:
+    """One row's term of `table_variance`. Its cells of the gradient begin at `first`."""
+    values, theta, size, step = machine.values, machine.theta, signed(table.size), signed(table.width > 1)
+    cell, sparse = unsigned(table.first_cell + row * size), lanes if table.width > VECTOR else 1
+    if table.state >= 0:
+        p, g = theta[cell + unsigned(table.state)], read(values, gradient + (first + table.state * step) * lanes, zero)
+        spread = p * (1 - p) * g * g
+    else:
+        mean, spread, x = zero, zero, backward.following(machine, gradient + first, 0, size, sparse)
+        while x < size:
+            p, g = theta[unsigned(cell + x)], read(values, gradient + (first + x * step) * lanes, zero)
+            g = read(values, table.likelihood + x, 0.0) * g
+            mean, spread = mean + p * g, spread + p * g * g
+            x = backward.following(machine, gradient + first, x + 1, size, sparse)
+        spread = spread - mean * mean
+    return 1 / (machine.total[unsigned(table.first_row + row)] + 1) * spread

@@ -16,6 +16,8 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from agentd.inference.loops import VECTOR
 
+MARKS = 32
+
 
 def zeros() -> Any:
     return np.zeros(VECTOR)
@@ -34,12 +36,23 @@ def sum_of(vector: Any) -> float:
     return vector.sum()
 
 
+def largest_of(vector: Any) -> float:
+    """The greatest size of any lane."""
+    return np.abs(vector).max()
+
+
+def unmarked(marks: np.ndarray, at: int) -> int:
+    """How many int32 from `at` on are 0, up to `MARKS`. That many must exist."""
+    return int(np.append(marks[at : at + MARKS], 1).nonzero()[0][0])
+
+
 class _Vector(types.Type):
     pass
 
 
 _TYPE = _Vector("vector")
-_REGISTER = ir.VectorType(ir.DoubleType(), VECTOR)
+_NUMBER = ir.DoubleType()
+_REGISTER = ir.VectorType(_NUMBER, VECTOR)
 _INTEGER = ir.IntType(32)
 
 register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, _REGISTER))
@@ -48,6 +61,13 @@ type_callable(zeros)(lambda _: lambda: _TYPE)
 type_callable(read)(lambda _: lambda values, at, like: types.unliteral(like))
 type_callable(write)(lambda _: lambda values, at, value: types.none)
 type_callable(sum_of)(lambda _: lambda vector: types.float64)
+type_callable(largest_of)(lambda _: lambda vector: types.float64)
+type_callable(unmarked)(lambda _: lambda marks, at: types.int64)
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any, **flags: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), arguments, **flags)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -63,7 +83,7 @@ def _zeros(*_: Any) -> Any:
 
 @lower_builtin(read, types.Array, types.Integer, types.Any)
 def _read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.load(_address(context, builder, signature, arguments), align=8, typ=arguments[2].type)
+    return builder.load(_address(context, builder, signature, arguments), align=4, typ=arguments[2].type)
 
 
 @lower_builtin(write, types.Array, types.Integer, types.Any)
@@ -74,9 +94,21 @@ def _write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 @lower_builtin(sum_of, _Vector)
 def _sum_of(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), _REGISTER])
-    reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{VECTOR}f64")
-    return builder.call(reduce, [ir.DoubleType()(-0.0), arguments[0]], fastmath=("reassoc",))
+    return _call(builder, f"vector.reduce.fadd.v{VECTOR}f64", _NUMBER, _NUMBER(-0.0), *arguments, fastmath=("reassoc",))
+
+
+@lower_builtin(largest_of, _Vector)
+def _largest_of(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    sizes = _call(builder, f"fabs.v{VECTOR}f64", _REGISTER, *arguments)
+    return _call(builder, f"vector.reduce.fmax.v{VECTOR}f64", _NUMBER, sizes, fastmath=("nnan", "nsz"))
+
+
+@lower_builtin(unmarked, types.Array, types.Integer)
+def _unmarked(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    none = ir.VectorType(_INTEGER, MARKS)(None)
+    marks = _read(context, builder, signature, (*arguments, none))
+    bits = builder.bitcast(builder.icmp_unsigned("!=", marks, none), ir.IntType(MARKS))
+    return builder.zext(builder.cttz(bits, cgutils.false_bit), ir.IntType(64))
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:

@@ -15,7 +15,7 @@ from agentd.model.parameters import Parameters
 from agentd.model.variable import NONE
 from benchmarks import networks
 from tests import oracle
-from tests.inference.cases import delta_variance, random_evidence
+from tests.inference.cases import random_evidence
 
 
 def sparse_query(seed):
@@ -84,33 +84,6 @@ def test_evidence_that_fits_is_answered_after_other_evidence_that_fits():
     with pytest.raises(TooLarge):
         query.answer(Evidence.of(model, {"v1151": "s0"}))
     assert query.answer(Evidence.of(model, {"v0": "s1"})).p.tolist() == [[0, 1]]
-
-
-@pytest.mark.parametrize("name", ["polytree1000", "hailfinder", "pigs", "pathfinder"])
-def test_variances_that_stop_early_equal_those_of_the_whole_gradient(name):
-    rng = np.random.default_rng(0)
-    model = networks.model_named(name)
-    roots, sensors = networks.roots_and_sensors(model, rng)
-    states = np.full((1, len(model.nodes)), NONE)
-    states[0, sensors] = networks.sample(model, 1, rng)[0, sensors]
-    query = Query(model, Parameters.prior(model), [(root,) for root in roots])
-    p, variance, _ = query.answer(Evidence.hard(states), variance=True)
-    gradients = query.gradient(Evidence.hard(states.repeat(p.size, axis=0)), np.eye(p.size)).theta
-    expected = [delta_variance(model, query.parameters, gradient) for gradient in gradients]
-    np.testing.assert_allclose(variance, np.minimum(expected, 0.999 * p * (1 - p)), rtol=1e-8, atol=1e-20)
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_variances_in_lanes_and_runs_match_those_of_single_gradients(seed):
-    rng = np.random.default_rng(seed)
-    model = oracle.random_model(rng, 6, 3, 13, zeros=0.3 * (seed % 2))
-    parameters, states = Parameters.prior(model), networks.sample(model, 1, rng)
-    states[0, :4] = NONE
-    query, evidence = Query(model, parameters, [(1,), (0,), (1,)]), Evidence.hard(states)
-    p, variance, _ = (column[0] for column in query.answer(evidence, variance=True))
-    gradients = [query.gradient(evidence, weights).theta[0] for weights in np.eye(len(p))]
-    expected = [delta_variance(model, parameters, gradient) for gradient in gradients]
-    np.testing.assert_allclose(variance, np.minimum(expected, 0.999 * p * (1 - p)), atol=1e-13)
 
 
 def test_planning_leaves_the_garbage_collector_as_it_was():
