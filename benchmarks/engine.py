@@ -135,6 +135,17 @@ def learning(names):
             print_row(problem.name, "yes" if variance else "no", *figures)
 
 
+def threads(names):
+    print_header("network", "variances", "a row with one thread", "with two", "speed-up")
+    for problem in (Problem(name) for name in names if name in (*QUICK, "andes")):
+        network, target = agentd.Network(problem.model), problem.model.nodes[problem.roots[0]].name
+        columns = problem.columns(ROWS)
+        for variance in (False, True):
+            calls = (partial(network.ask_many, target, columns, variance, count) for count in (1, 2))
+            one, two = (min(elapsed(call) for _ in range(4)) / ROWS for call in calls)
+            print_row(problem.name, "yes" if variance else "no", duration(one), duration(two), times(one / two))
+
+
 def start(_):
     command = [sys.executable, "-m", "agentd"]
     ask = [*command, "ask", networks.bif_path("alarm"), "LVFAILURE", "--given", "BP=LOW"]
@@ -205,7 +216,7 @@ def print_row(*cells):
 
 
 def main():
-    parts = {part.__name__: part for part in (speed, trees, learning, start, scaling)}
+    parts = {part.__name__: part for part in (speed, trees, learning, threads, start, scaling)}
     everything = (*networks.BNLEARN, *networks.GENERATED)
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="a few small networks, and no chart")

@@ -64,6 +64,11 @@ class Problem:
                 states[0, sensor] = case[sensor]
         return there + back[::-1]
 
+    def columns(self, rows):
+        """The sensors' readings in the first cases, as lists of states' names."""
+        nodes = self.model.nodes
+        return {nodes[v].name: [nodes[v].states[x] for x in self.cases[:rows, v]] for v in self.sensors}
+
     def named(self, readings):
         return [(self.model.nodes[variable].name, self.model.nodes[variable].states[x]) for variable, x in readings]
 
@@ -135,7 +140,7 @@ def ask_many(problem, budget):
     target = nodes[problem.roots[0]].name
 
     def call(rows):
-        columns = {nodes[v].name: [nodes[v].states[x] for x in problem.cases[:rows, v]] for v in problem.sensors}
+        columns = problem.columns(rows)
         start = time.process_time()
         answers = network.ask_many(target, columns).p[:CHECKED].ravel()
         return time.process_time() - start, answers

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agentd.inference.loops import VECTOR
+
 WAITING = 3  # the numbers that the backward pass notes for a node that it has yet to visit
 
 
@@ -76,6 +78,7 @@ STATUS = _record(
     ("leverage_stamp", np.int64),  # of the parameters that it comes from
     ("spare", np.float64),  # the weight that the backward pass with lanes may yet leave out, term by term
     ("term_share", np.float64),  # of that, the most that one term may take
+    ("marked", np.int64),  # the nodes that went stale since the total was last computed
     ("work", np.int64),  # the terms multiplied so far
 )
 
@@ -93,3 +96,22 @@ class Machine(NamedTuple):
     theta: np.ndarray  # these three are the arrays of `Parameters` themselves
     total: np.ndarray
     stamp: np.ndarray
+
+
+def bytes_of(machine: Machine) -> int:
+    return machine.values.nbytes + machine.depth.nbytes + machine.index.nbytes
+
+
+def copy_of(machine: Machine) -> Machine:
+    """A machine for another thread, on the same parameters."""
+    values = aligned_zeros(len(machine.values))
+    kept = machine.status[0].scratch
+    values[:kept] = machine.values[:kept]
+    own = {name: getattr(machine, name).copy() for name in ("status", "nodes", "tables", "index", "depth")}
+    return machine._replace(values=values, **own)
+
+
+def aligned_zeros(length: int) -> np.ndarray:
+    """Starting on a cache line, so that no vector of lanes straddles two."""
+    values = np.zeros(length + VECTOR)
+    return values[-values.ctypes.data // 8 % VECTOR :][:length]

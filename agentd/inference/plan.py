@@ -7,7 +7,7 @@ import numpy as np
 
 from agentd.inference.circuit import NO_NODE, Circuit, Node, too_large
 from agentd.inference.fans import dense_fan
-from agentd.inference.layout import NODE, STATUS, TABLE, TARGET, WAITING, Machine
+from agentd.inference.layout import NODE, STATUS, TABLE, TARGET, WAITING, Machine, aligned_zeros
 from agentd.inference.loops import VECTOR, Axis, axes_of, loop_of
 from agentd.inference.vectors import MARKS
 from agentd.model.model import Model
@@ -76,7 +76,7 @@ class Plan:
         status["state_lanes"], status["lane_scratch"] = index.fans, length
         status["lane_scratch_end"] = length = length + index.fans * VECTOR * self.regions["scratch"]
         status["leverage_stamp"], status["term_share"] = -2, 1 / (index.terms * _NEARLY_KEPT + 1)
-        values = _aligned_zeros(length)
+        values = aligned_zeros(length)
         values[start["likelihoods"] : start["posteriors"]] = 1
         for ones in nodes[~nodes["stale"]]:
             values[ones.at : ones.at + ones.cells] = 1
@@ -224,9 +224,3 @@ class _Index:
 
 def _starts(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
     return np.cumsum(lengths, dtype=np.int64) - lengths
-
-
-def _aligned_zeros(length: int) -> np.ndarray:
-    """Starting on a cache line, so that no vector of lanes straddles two."""
-    values = np.zeros(length + VECTOR)
-    return values[-values.ctypes.data // 8 % VECTOR :][:length]

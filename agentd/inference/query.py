@@ -18,6 +18,7 @@ from agentd.inference.plan import Plan
 from agentd.inference.planner import build_circuit
 from agentd.inference.posteriors import Posteriors
 from agentd.inference.runner import Runner
+from agentd.inference.threads import share_rows, threads_for
 from agentd.model.evidence import Evidence
 from agentd.model.model import Model
 from agentd.model.parameters import Parameters
@@ -65,8 +66,8 @@ class Query:
         self._plans = 0
         self._runner: Runner | None = None
 
-    def answer(self, evidence: Evidence, variance: bool = False) -> Posteriors:
-        """The posteriors for each row."""
+    def answer(self, evidence: Evidence, variance: bool = False, threads: int = 1) -> Posteriors:
+        """The posteriors for each row, by at most this many threads."""
         evidence, told, held = self._survey(evidence)
         shape = len(evidence.states), self.starts[-1]
         out = Posteriors(np.empty(shape), np.empty(shape if variance else (shape[0], 0)), np.empty(shape[0]))
@@ -78,11 +79,9 @@ class Query:
             slopes.answer_rows(machine, self._chain, evidence, slopes.carried_in(self._chain, evidence), out)
             return out
         lanes = None if variance or shape[0] < _LANED_ROWS else runner.lanes(told)
-        if lanes is None:
-            batches.answer_rows(machine, evidence, out)
-            return out
-        batches.answer_in_lanes(lanes.machine, lanes.tables, evidence, out)
-        if len(unlikely := np.flatnonzero(np.isnan(out.log_evidence))):
+        used, answer = (lanes.machine, lanes.answer) if lanes else (machine, batches.answer_rows)
+        share_rows(answer, used, evidence, out, threads_for(used, shape[0], threads, self.memory - runner.bytes))
+        if lanes and len(unlikely := np.flatnonzero(np.isnan(out.log_evidence))):
             again = Posteriors(*(column[unlikely] for column in out))
             batches.answer_rows(machine, evidence.take(unlikely), again)
             out.p[unlikely], out.log_evidence[unlikely] = again.p, again.log_evidence

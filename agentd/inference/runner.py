@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agentd.inference.layout import Machine
+from agentd.inference.batches import answer_in_lanes
+from agentd.inference.layout import Machine, bytes_of
 from agentd.inference.loops import VECTOR
 from agentd.inference.plan import Plan
+from agentd.inference.posteriors import Posteriors
 from agentd.inference.sparsity import Sparsity, find_sparsity, thinned
+from agentd.model.evidence import Evidence
 from agentd.model.parameters import Parameters
 
 _MAX_LANES = 64
@@ -22,6 +25,10 @@ class Lanes(NamedTuple):
     tables: np.ndarray  # the numbers of those that have lanes
     told: np.ndarray  # bool by variable: those whose evidence may differ between rows
 
+    def answer(self, machine: Machine, evidence: Evidence, out: Posteriors) -> None:
+        """With this machine, or a copy of it."""
+        answer_in_lanes(machine, self.tables, evidence, out)
+
 
 class Runner:
     def __init__(self, plan: Plan, parameters: Parameters, memory: int) -> None:
@@ -33,7 +40,7 @@ class Runner:
 
     @property
     def bytes(self) -> int:
-        return _bytes(self.machine) + (_bytes(self._lanes.machine) if self._lanes else 0)
+        return bytes_of(self.machine) + (bytes_of(self._lanes.machine) if self._lanes else 0)
 
     def review(self) -> None:
         """Once learning has lifted a zero the loops are dense. Start afresh when they have been used enough."""
@@ -63,7 +70,3 @@ class Runner:
         if self._sparsity:
             self.machine = thinned(self.machine, self._sparsity, self.plan.laned)
         self._patience = _PASSES_BEFORE_REVIEW * self.plan.terms() if self._sparsity else 0
-
-
-def _bytes(machine: Machine) -> int:
-    return machine.values.nbytes + machine.depth.nbytes + machine.index.nbytes

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
+from numbers import Integral
 from threading import RLock
 from typing import TYPE_CHECKING, Any
 
@@ -132,10 +133,15 @@ class Network:
         kind = Belief if notes["status"] == "ok" else SampledBelief
         return kind(self.states(variables), p[0], variances[0] if variance else None)
 
-    def ask_many(self, target: str | Sequence[str], given: Any, variance: bool = False) -> Belief:
-        """Exact beliefs, a row for each case. `given` is a data frame, or maps names to columns; None is no reading."""
+    def ask_many(self, target: str | Sequence[str], given: Any, variance: bool = False, threads: int = 1) -> Belief:
+        """Exact beliefs, a row for each case. `given` is a data frame, or maps names to columns; None is no reading.
+
+        A large batch is shared between up to this many `threads`.
+        """
+        if not isinstance(threads, Integral) or threads < 1:
+            raise BadInput(f"threads is {quote(threads)}; give a whole number, 1 or more")
         variables, evidence = self._asked(target), self.described(evidence_of_columns(self.model, given))
-        p, variances, logs = self._exact((variables,), evidence, variance)
+        p, variances, logs = self._exact((variables,), evidence, variance, threads)
         if len(impossible := np.flatnonzero(logs == -np.inf)):
             error = self.impossible(evidence.take(impossible[:1]))
             raise ImpossibleEvidence(f"row {impossible[0]}: {error}", error.conflict)
@@ -261,11 +267,11 @@ class Network:
             raise self.impossible(evidence)
         return posteriors, notes
 
-    def _exact(self, targets: tuple[Target, ...], evidence: Evidence, variance: bool) -> Posteriors:
+    def _exact(self, targets: tuple[Target, ...], evidence: Evidence, variance: bool, threads: int = 1) -> Posteriors:
         with self._lock:
             query = self._queries.pop(targets, None) or Query(self.model, self.parameters, targets, self.memory)
             before = query.bytes
-            posteriors = query.answer(evidence, variance)
+            posteriors = query.answer(evidence, variance, threads)
             self._queries[targets] = query
             while query.bytes != before and len(self._queries) > 1 and self._crowded():
                 del self._queries[next(iter(self._queries))]
