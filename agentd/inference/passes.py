@@ -13,6 +13,7 @@ from agentd.kernel import kernel, subkernel
 # No message exceeds 1, so whatever underflowed on the way cannot matter to a total above this.
 SMALLEST_TOTAL = 1e-250
 _LOG_AMPLE_TOTAL = math.log(1e-200)
+_MANY = 4  # one in this many nodes
 
 
 @subkernel()
@@ -27,6 +28,7 @@ def mark_stale(machine: Machine, start: int) -> None:
     while top >= bottom:
         node = nodes[index[unsigned(top)]]
         top -= 1
+        machine.status[0].marked += 1
         for position in range(node.users, node.users_end):
             user = index[position]
             if not nodes[user].stale:
@@ -58,9 +60,11 @@ def follow_parameters(machine: Machine) -> None:
     for table in machine.tables:
         if machine.stamp[table.variable] > status.stamp:
             mark_stale(machine, table.node)
+            lifted = False
             for position in range(table.zeros, table.zeros_end if status.sparse else table.zeros):
-                if machine.theta[machine.index[position]]:
-                    use_dense_loops(machine)
+                lifted |= machine.theta[machine.index[position]] > 0
+            if lifted:
+                use_dense_loops(machine)
     status.stamp = machine.stamp[-1]
 
 
@@ -82,11 +86,24 @@ def run_loop(machine: Machine, loop: int, turn: int, out: int, left: int, right:
 
 @subkernel(forceinline=False)
 def forward(machine: Machine, wanted: int) -> None:
-    """Recompute the stale nodes that `wanted` rests on, inputs first."""
+    """Recompute the stale nodes that `wanted` rests on, inputs first.
+
+    The total rests on all nodes before it. Where many are stale, going through them in order spares the cache.
+    """
+    status, first = machine.status[0], signed(wanted)
+    if wanted == status.total:
+        first, status.marked = 0 if status.marked * _MANY > wanted else first, 0
+    for node in range(first, wanted + 1):
+        if machine.nodes[unsigned(node)].stale:
+            _recompute(machine, node)
+
+
+@subkernel()
+def _recompute(machine: Machine, wanted: int) -> None:
     nodes, index = machine.nodes, machine.index
     top = bottom = signed(machine.status[0].stack)
     index[top] = wanted
-    while top >= bottom and nodes[wanted].stale:
+    while top >= bottom:
         node = nodes[index[unsigned(top)]]
         at = signed(node.at)
         if not node.loop:

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from agentd.inference.layout import Machine
+from agentd.inference.loops import VECTOR
 from agentd.inference.products import signed, unsigned
+from agentd.inference.vectors import read, write, zeros
 from agentd.kernel import subkernel
 from agentd.model.variable import NONE, SOFT
 
@@ -41,21 +43,38 @@ def set_likelihood(machine: Machine, table: Any, state: int, likelihood: np.ndar
 def load(machine: Machine, table: Any, at: int, step: int) -> None:
     """node[u, x] = θ(x | u) λ(x), or its sum over x, into every `step`th cell from `at`."""
     values, theta, index = machine.values, machine.theta, machine.index
-    rows, size, state, likelihood = first_row(machine, table), table.size, table.state, table.likelihood
-    for u in range(table.combinations):
-        cell = unsigned(table.first_cell + index[rows + u] * size)
-        if table.width > 1:
+    rows, size, count = signed(first_row(machine, table)), signed(table.size), signed(table.combinations)
+    state, first, likelihood = signed(table.state), signed(table.first_cell), signed(table.likelihood)
+    if table.width > 1:
+        for u in range(_load_vectors(machine, table, rows, at) if machine.status[0].lanes == 1 else 0, count):
+            cell = first + index[unsigned(rows + u)] * size
             for x in range(size):
-                values[unsigned(at + (u * size + x) * step)] = theta[cell + x] * values[likelihood + x]
-        elif state >= 0:
-            values[unsigned(at + u * step)] = theta[cell + unsigned(state)]
-        elif state == NONE:
-            values[unsigned(at + u * step)] = 1.0
-        else:
-            total = 0.0
-            for x in range(size):
-                total += theta[cell + x] * values[likelihood + x]
-            values[unsigned(at + u * step)] = total
+                product = read(theta, cell + x, 0.0) * read(values, likelihood + x, 0.0)
+                write(values, at + (u * size + x) * step, product)
+    elif state >= 0:
+        for u in range(count):
+            write(values, at + u * step, read(theta, first + state + index[unsigned(rows + u)] * size, 0.0))
+    else:
+        for u in range(count):
+            cell, total = first + index[unsigned(rows + u)] * size, 0.0 if state == SOFT else 1.0
+            for x in range(size if state == SOFT else 0):
+                total += read(theta, cell + x, 0.0) * read(values, likelihood + x, 0.0)
+            write(values, at + u * step, total)
+
+
+@subkernel()
+def _load_vectors(machine: Machine, table: Any, rows: int, at: int) -> int:
+    """Load rows a vector at a time, while what spills over lands in later rows. Returns how many that was."""
+    values, theta, size, first = machine.values, machine.theta, signed(table.size), signed(table.first_cell)
+    if first + table.own_rows * size + VECTOR > len(theta):
+        return 0
+    count = max(signed(table.combinations) - (VECTOR if size < VECTOR else 1), 0)
+    for x in range((size - 1) // VECTOR * VECTOR if count else -1, -1, -VECTOR):  # the last, which spills, goes first
+        likelihood = read(values, table.likelihood + x, zeros())
+        for u in range(count):
+            cell = first + machine.index[unsigned(rows + u)] * size
+            write(values, at + u * size + x, read(theta, cell + x, likelihood) * likelihood)
+    return count
 
 
 @subkernel(forceinline=False)

@@ -42,6 +42,7 @@ class WholeCase:
     def __init__(self, model: Model) -> None:
         self.states = np.zeros((1, len(model.nodes)), np.int16)
         self._names = list(model.variables)
+        self._values = itemgetter(*self._names, *self._names[:1])  # one more, so that it always gives a tuple
         self._spellings = [node.spellings for node in model.nodes]
         self._store = partial(Struct(f"{len(model.nodes)}h").pack_into, self.states.data, 0)
 
@@ -50,7 +51,7 @@ class WholeCase:
         if type(case) is not dict or not len(case) == len(self._names) == len(self._spellings):
             return False
         try:
-            self._store(*map(getitem, self._spellings, map(case.__getitem__, self._names)))
+            self._store(*map(getitem, self._spellings, self._values(case)))
         except (KeyError, TypeError):
             return False
         return True

@@ -52,10 +52,11 @@ class Tracker:
         self._cells = self._states.data  # quicker to write to than the array
         self._likelihood = np.zeros(model.layout.state_start[-1])
         self._known: dict[str, tuple[int, int, dict[Any, int]]] = {}  # variable, table and the values that fit the plan
-        self._tables: dict[int, int] = {}
+        self._tables = np.full(len(model.nodes), _NOTHING)  # by variable
         self._held = np.zeros(len(model.nodes), np.bool_)
         self._changed = _UNPLANNED
         self._machine: Machine
+        self._variables: np.ndarray  # by table
         self._update: Callable[..., float]
 
     def tell(self, name: str, value: Any) -> None:
@@ -101,13 +102,15 @@ class Tracker:
         state = model.nodes[variable].sense(value)
         if isinstance(state, np.ndarray):
             self._likelihood[model.states(variable)], state = state, SOFT
-        if variable not in self._tables or (self._held[variable] and state < 0):
+        table, node = int(self._tables[variable]), model.nodes[variable]
+        if table == _NOTHING or (self._held[variable] and state < 0):
             if state != NONE or self._held[variable]:
                 self._changed = _UNPLANNED
             return variable, state, _NOTHING
-        node, table = model.nodes[variable], self._tables[variable]
-        if node.name not in self._known:
-            self._known[node.name] = variable, table, node.spellings if self._held[variable] else _or_none(node.states)
+        if name == node.name and name not in self._known:
+            # The caller's own string and new numbers, which lie in memory in the order that they are told.
+            spellings = node.spellings if self._held[variable] else _or_none(node.states)
+            self._known[name] = int(self._variables[table]), table, spellings
         return variable, state, table
 
     def _find(self, target: str | Sequence[str]) -> tuple[int, tuple[str, ...], int]:
@@ -121,7 +124,9 @@ class Tracker:
     def _plan(self) -> None:
         self._machine = machine = self._query.machine(self._states != NONE, self._states >= 0)
         self._held = self._query.held
-        self._tables = {variable: table for table, variable in enumerate(machine.tables["variable"].tolist())}
+        self._variables = machine.tables["variable"]
+        self._tables[:] = _NOTHING
+        self._tables[self._variables] = np.arange(len(self._variables))
         self._known.clear()
         self._changed = _SEVERAL
         self._update = entry(_update, machine, self._states, self._likelihood, 0, 0, _NO_VARIANCE, _NO_VARIANCE)
