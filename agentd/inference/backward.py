@@ -7,7 +7,7 @@ stack than its own, so that its room is free at once. With lanes, each cell hold
 
 from typing import Any
 
-from agentd.inference.fans import mostly_marked, next_mark, pass_back_lanes, set_marks, wipe
+from agentd.inference.fans import next_mark, often_marked, pass_back_lanes, set_marks, wipe
 from agentd.inference.layout import WAITING, Machine
 from agentd.inference.loops import INNER, OUTER, RUN, VECTOR
 from agentd.inference.passes import clear, run_loop
@@ -89,12 +89,12 @@ def _descend(machine: Machine, node: Any, gradient: int, facing: int, lanes: int
 
 @subkernel()
 def _descend_lanes(machine: Machine, node: Any, places: Places) -> None:
-    """Cell by cell, unless most cells matter and have many terms."""
+    """Cell by cell, unless many cells matter and have many terms."""
     values, marks, index, loop = machine.values, machine.depth, machine.index, signed(node.loop)
     left, right, run = machine.nodes[node.left], machine.nodes[node.right], signed(index[unsigned(loop + RUN)])
     gradient, _, _, to_left, to_right = places
     terms = run * index[unsigned(loop + OUTER)] * index[unsigned(loop + INNER)]
-    if run > 1 and terms > _DENSE * (left.cells + right.cells) and mostly_marked(marks, gradient, signed(node.cells)):
+    if run > 1 and terms > _DENSE * (left.cells + right.cells) and often_marked(marks, gradient, signed(node.cells)):
         pass_back_runs(values, index, loop, places)
         clear(values, gradient, node.cells * VECTOR)
         set_marks(marks, gradient, signed(node.cells), 0)

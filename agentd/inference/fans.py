@@ -82,11 +82,11 @@ def pass_back_lanes(
 
 
 @subkernel()
-def mostly_marked(marks: np.ndarray, gradient: int, cells: int) -> bool:
+def often_marked(marks: np.ndarray, gradient: int, cells: int) -> bool:
     count = 0
     for cell in range(cells):
         count += marks[np.uint64(gradient + cell)]
-    return 2 * count > cells
+    return 4 * count > cells
 
 
 @subkernel()

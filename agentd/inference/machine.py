@@ -13,7 +13,7 @@ from agentd.inference.layout import Machine
 from agentd.inference.passes import clear, forward, log_evidence, mark_stale
 from agentd.inference.products import narrow, signed, unsigned
 from agentd.inference.tables import set_likelihood, spread_gradient
-from agentd.inference.variances import NEGLIGIBLE, state_variances, table_variance
+from agentd.inference.variances import lowest_floor, state_variances, table_variance
 from agentd.kernel import kernel, subkernel
 from agentd.model.variable import SOFT
 
@@ -110,8 +110,9 @@ def variance_of(machine: Machine, weights: np.ndarray) -> float:
         return variance
     clear(values, signed(machine.tables[0].gradient), signed(machine.status[0].scratch - machine.tables[0].gradient))
     for target in machine.targets:
-        floor = NEGLIGIBLE * _start_weighted(machine, target, weights)
-        while floor:
+        spread = _start_weighted(machine, target, weights)
+        floor = lowest_floor(machine) * spread
+        while spread:
             number, at, _ = backward.next_table(machine, 1, floor)
             if number == backward.DONE:
                 break

@@ -19,7 +19,6 @@ from agentd.inference.vectors import read, write, zeros
 from agentd.kernel import subkernel
 from agentd.model.variable import NONE
 
-NEGLIGIBLE = 1e-11  # a table with this share of a gradient adds its square, 1e-22, over θ to the variance
 _LOST = 2e-7  # of a variance: the most that the nodes left out add, and half of what the terms left out may
 _FINEST = 1e-8  # of p (1 − p): a smaller standard deviation may be off by as much as this one
 _TINY = 1e-280  # a smaller unit could make gradients overflow
@@ -82,14 +81,14 @@ def _next_state(p: np.ndarray, state: int, skipped: int) -> int:
 
 @subkernel()
 def _sum_over_tables(machine: Machine, root: int, lanes: int, used: int) -> None:
-    """From gradients at the start of the scratch cells, to their functions' variances in the same place.
+    """From the gradients that `backward.start` takes, to their variances at the start of the scratch cells.
 
     With K for the leverage, the nodes at which the pass turns back add at most K floor², and the terms that it leaves
     out move the standard deviation by at most √K times their weights. Both are lost in the variance found so far.
     """
     status, number, vector, visited = machine.status[0], 0.0, zeros(), 0
     share, sums = _LOST / _leverage(machine), signed(status.scratch)
-    floor = _FINEST * math.sqrt(share)
+    floor = lowest_floor(machine)
     status.spare = floor * math.sqrt(_LOST)
     backward.start(machine, root, lanes)
     while True:
@@ -116,6 +115,12 @@ def _sum_over_tables(machine: Machine, root: int, lanes: int, used: int) -> None
         write(machine.values, sums, number)
 
 
+@subkernel()
+def lowest_floor(machine: Machine) -> float:
+    """The share of a gradient's weight that cannot matter, even before any variance has been found."""
+    return _FINEST * math.sqrt(_LOST / _leverage(machine))
+
+
 @subkernel(forceinline=False)
 def _leverage(machine: Machine) -> float:
     """K, such that the tables below a node of weight w add at most K w² to a variance."""
@@ -126,7 +131,7 @@ def _leverage(machine: Machine) -> float:
             if machine.stamp[table.variable] > status.leverage_stamp:
                 rarest = _least_positive(machine.theta, signed(table.first_cell), signed(table.own_rows) * table.size)
                 fewest = _least_positive(machine.total, signed(table.first_row), signed(table.own_rows))
-                table.leverage = 1 / rarest / (fewest + 1)
+                table.leverage = 1 / (rarest * (fewest + 1))
             status.leverage += table.leverage
         status.leverage_stamp = status.stamp
     return status.leverage

@@ -65,4 +65,7 @@ def test_a_far_reading_that_the_tables_all_but_rule_out_still_adds_its_variance(
     model = Model([model.nodes[0], *inner, replace(model.nodes[-1], table=last)])
     states = np.full((1, length), NONE, np.int16)
     states[0, -1] = 0
-    check_variances(Query(model, Parameters.prior(model), [(0,)]), states)
+    query = Query(model, Parameters.prior(model), [(0,)])
+    check_variances(query, states)
+    variance = query.answer(Evidence.hard(states), variance=True).variance[0, 0]
+    np.testing.assert_allclose(query.variance_of(Evidence.hard(states), np.eye(size)[0]), variance, rtol=1e-6)
