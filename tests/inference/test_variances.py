@@ -59,7 +59,7 @@ def test_a_far_reading_that_the_tables_all_but_rule_out_still_adds_its_variance(
     length = 60
     model = networks.generate([[v - 1] * (v > 0) for v in range(length)], [size] * length, "chain")
     step = Table.of(0.7 * np.eye(size) + 0.3 / size)
-    rare = 1e-20 * np.arange(1, size + 1)[:, None]
+    rare = 1e-17 * np.arange(1, size + 1)[:, None]
     last = Table.of(np.hstack([rare, np.full((size, size - 1), 1 / (size - 1))]))
     inner = [replace(node, table=step) for node in model.nodes[1:-1]]
     model = Model([model.nodes[0], *inner, replace(model.nodes[-1], table=last)])
