@@ -98,6 +98,7 @@ def _fold_sheet(database: Connection, name: str, patches: list[Patch]) -> None:
             header, rows_per_block, first = patch["header"], None, position
     size = patches[-1]["size"]
     merged = merge(patches[first:], size)
+    patches.clear()  # their memory serves for the pieces
     if row_count(merged):
         rows_per_block = rows_per_block or max(1, BLOCK_BYTES // row_bytes(merged))
         for block, piece in split(merged, rows_per_block):
