@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from agentd.service.daemon import Daemon
 
 TICK = 0.05  # seconds
-BATCH = 2048  # messages
-UNCOMMITTED = 4 * BATCH  # messages; past it the stream waits for the disk
+BATCH = 1024  # messages; a quarter of the window, so that some wait while others are committed and replaced
+UNCOMMITTED = 8 * BATCH  # messages; past it the stream waits for the disk
 IDLE_COMMIT = 1.0  # seconds for which a change that nothing waits for may stay uncommitted
 
 

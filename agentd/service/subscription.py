@@ -11,7 +11,7 @@ from agentd.service.mqtt import Connection
 from agentd.service.outbox import Outbox
 from agentd.service.topics import Topics
 
-WINDOW = 1000  # messages; with its default queue, mosquitto drops packets to a client that has more waiting for it
+WINDOW = 4096  # messages; with 1,000 the commits are so many that each message costs a fifth more
 
 
 def own_topics(spec: Spec) -> set[str]:

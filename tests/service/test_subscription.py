@@ -14,7 +14,7 @@ SPARKPLUG = OFFICE.replace(
 )
 
 
-@pytest.mark.parametrize(("ids", "window"), [(100_000, 1000), (50, 50)])
+@pytest.mark.parametrize(("ids", "window"), [(100_000, 4096), (50, 50)])
 def test_more_than_twenty_are_in_flight_but_no_more_than_ids_are_remembered(serve, client, slow_disk, ids, window):
     running = serve(OFFICE, LIMITS__IDS=ids)
     accepted = running.service.stats.messages
