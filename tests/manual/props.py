@@ -11,6 +11,8 @@ from tests.manual.pages import first
 from tests.needs import CASES, ROOT
 
 OFFICE = first("README.md", "yaml")
+# Pages that mean another office.
+_OFFICES = {"time.md": first("docs/time.md", "yaml"), "tables.md": f"{OFFICE}clock: data\n"}
 
 _ALARM = """
 network alarm {}
@@ -60,7 +62,7 @@ def furnish(folder, page):
         link.parent.mkdir(exist_ok=True)
         link.symlink_to(shared)
     texts = {
-        "office.yaml": first("docs/time.md", "yaml") if page == "time.md" else OFFICE,
+        "office.yaml": _OFFICES.get(page, OFFICE),
         "agent.yaml": OFFICE,
         "clinic.yaml": _CLINIC,
         "alarm.bif": _ALARM,

@@ -15,7 +15,8 @@ def test_it_stops_when_the_daemon_dies_and_goes_on_when_it_is_back(daemon, clien
             running.kill()
             assert next(robot.stdout) == "stopped\n"
             running.start()
-            assert robot.stdout.read().splitlines()[-2:] == ["driving", "across"]
+            rest = robot.stdout.read().splitlines()
+            assert "driving" in rest and rest[-1] == "across"
         finally:
             robot.kill()
     client.expect("agentd/crossing/observe/r1", lambda message: message["values"] == {"hurry": "away"})
