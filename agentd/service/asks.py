@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from agentd.agent.agent import Agent
-from agentd.agentfile.inputs import topic_level
 from agentd.agentfile.spec import Spec
+from agentd.agentfile.topics import topic_level
 from agentd.errors import BadInput, Error, ImpossibleEvidence, TooLarge, quote, suggest
 from agentd.ingest.payload import entity_name, parse
 from agentd.model.evidence import Evidence
