@@ -5,6 +5,7 @@ The gradients live on two stacks, which grow from the two ends of the scratch ce
 stack than its own, so that its room is free at once. With lanes, each cell holds the gradients of `VECTOR` functions.
 """
 
+import math
 from typing import Any
 
 from agentd.inference.fans import next_mark, often_marked, pass_back_lanes, set_marks, wipe
@@ -102,7 +103,9 @@ def _descend_lanes(machine: Machine, node: Any, places: Places) -> None:
         set_marks(marks, to_right, signed(right.cells), 1)
     else:
         status = machine.status[0]
-        status.spare = pass_back_lanes(values, marks, index, loop, places, status.spare, status.term_share)
+        floor = status.term_share * status.spare / math.sqrt(node.leverage)
+        lowered = pass_back_lanes(values, marks, index, loop, places, floor, status.term_share)
+        status.spare *= lowered / floor if floor else 1.0
 
 
 @subkernel()

@@ -46,17 +46,17 @@ def _encode(blocks: np.ndarray, cells: np.ndarray, first: Any, end: Any, terms: 
 
 @subkernel()
 def pass_back_lanes(
-    values: np.ndarray, marks: np.ndarray, index: np.ndarray, loop: int, places: Places, spare: float, share: float
+    values: np.ndarray, marks: np.ndarray, index: np.ndarray, loop: int, places: Places, floor: float, share: float
 ) -> float:
-    """As `pass_back`, but for the terms whose weight, |∂f/∂out × left × right|, is within a `share` of what is `spare`.
+    """As `pass_back`, without the terms whose weight, |∂f/∂out × left × right|, is within `floor`.
 
-    Their weights are taken from that, and the rest of it is returned.
+    Each lowers the floor by a `share` of its weight, so together they weigh under floor / share. Returns the floor.
     """
     gradient, left, right, to_left, to_right = places
     fan = loop + HEADER + 3 * (signed(index[unsigned(loop + OUTER)]) + index[unsigned(loop + INNER)])
     blocks, width = _pair(index, fan)
     cells = fan + 2 + 2 * blocks
-    terms, floor = cells + 4 * width, share * spare
+    terms = cells + 4 * width
     for block in range(blocks):
         a_block, b_block = _pair(index, fan + 2 + 2 * block)
         start = gradient + block * width
@@ -78,7 +78,7 @@ def pass_back_lanes(
                     add(values, to_right + b * VECTOR, x * slope)
                     marks[np.uint64(to_left + a)] = marks[np.uint64(to_right + b)] = 1
             at = next_mark(marks, at + 1, start + width)
-    return floor / share
+    return floor
 
 
 @subkernel()

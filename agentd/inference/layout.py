@@ -24,6 +24,7 @@ NODE = _record(
     ("users", np.uint32),  # in `index`: the nodes that are stale when it is
     ("users_end", np.uint32),
     ("table", np.int32),  # -1 for a node that is no table
+    ("leverage", np.float32),  # K: at a weight of w, the tables below it add at most K w² to a variance
     ("stale", np.bool_),
     ("heavy", np.bool_),  # much lies below it, so the backward pass looks whether it matters
     ("varied", np.bool_),  # of a target: its variances were kept after it was last computed
@@ -49,7 +50,6 @@ TABLE = _record(
     ("gradient", np.uint32),  # in `values`: room to add up several targets' gradients
     ("state", np.int32),
     ("scale", np.float64),
-    ("leverage", np.float64),  # no less than 1 / θ (S + 1), for every θ but 0
 )
 
 TARGET = _record(
@@ -74,9 +74,8 @@ STATUS = _record(
     ("rescaled", np.bool_),  # whether `log_scale` is out of date
     ("log_scale", np.float64),  # Σ log scale, over the tables
     ("stamp", np.int64),  # of the parameters that the messages come from
-    ("leverage", np.float64),  # Σ leverage, over the tables
-    ("leverage_stamp", np.int64),  # of the parameters that it comes from
-    ("spare", np.float64),  # the weight that the backward pass with lanes may yet leave out, term by term
+    ("leverage_stamp", np.int64),  # of the parameters that the leverages come from
+    ("spare", np.float64),  # how far the terms yet to be left out may move a standard deviation
     ("term_share", np.float64),  # of that, the most that one term may take
     ("marked", np.int64),  # the nodes that went stale since the total was last computed
     ("work", np.int64),  # the terms multiplied so far

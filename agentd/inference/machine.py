@@ -111,7 +111,7 @@ def variance_of(machine: Machine, weights: np.ndarray) -> float:
     clear(values, signed(machine.tables[0].gradient), signed(machine.status[0].scratch - machine.tables[0].gradient))
     for target in machine.targets:
         spread = _start_weighted(machine, target, weights)
-        floor = lowest_floor(machine) * spread
+        floor = lowest_floor(machine, signed(target.node)) * spread
         while spread:
             number, at, _ = backward.next_table(machine, 1, floor)
             if number == backward.DONE:

@@ -19,7 +19,7 @@ _MAX_BYTES = _CELL_BYTES * (2**32 - 1)  # offsets have 32 bits
 _STATE_LANE_CELLS = 2**23  # past this, lanes of gradients wait on memory for longer than they save
 _NODE_COST = 20.0  # visiting a node takes about as long as this many cells
 _HEAVY = 6  # times its own cost that must lie below a node, for a look at its gradient to pay
-_NEARLY_KEPT = 0.005  # of all terms, about the share that the backward pass leaves out by a narrow margin
+_NEARLY_KEPT = 5e-4  # of all terms, about the share that the backward pass leaves out by a narrow margin
 _LANE = -1  # the lanes are one more variable, after all others
 
 
@@ -75,7 +75,7 @@ class Plan:
         status["posteriors"], status["scratch"] = start["posteriors"], start["scratch"]
         status["state_lanes"], status["lane_scratch"] = index.fans, length
         status["lane_scratch_end"] = length = length + index.fans * VECTOR * self.regions["scratch"]
-        status["leverage_stamp"], status["term_share"] = -2, 1 / (index.terms * _NEARLY_KEPT + 1)
+        status["leverage_stamp"], status["term_share"] = -2, 1 / (index.terms * _NEARLY_KEPT + 16)
         values = aligned_zeros(length)
         values[start["likelihoods"] : start["posteriors"]] = 1
         for ones in nodes[~nodes["stale"]]:

@@ -19,9 +19,11 @@ from agentd.inference.vectors import read, write, zeros
 from agentd.kernel import subkernel
 from agentd.model.variable import NONE
 
-_LOST = 2e-7  # of a variance: the most that the nodes left out add, and half of what the terms left out may
+_LOST = 2e-7  # of a variance: the most that the nodes left out would add
+_MOVED = 3.5e-7  # of a standard deviation: the most that the terms left out move it
 _FINEST = 1e-8  # of p (1 − p): a smaller standard deviation may be off by as much as this one
 _TINY = 1e-280  # a smaller unit could make gradients overflow
+_NO_LEVERAGE = 1e-30  # in place of 0, to divide by
 WIDEST = 0.999  # of p (1 − p), which no Beta's variance reaches
 
 
@@ -83,13 +85,12 @@ def _next_state(p: np.ndarray, state: int, skipped: int) -> int:
 def _sum_over_tables(machine: Machine, root: int, lanes: int, used: int) -> None:
     """From the gradients that `backward.start` takes, to their variances at the start of the scratch cells.
 
-    With K for the leverage, the nodes at which the pass turns back add at most K floor², and the terms that it leaves
-    out move the standard deviation by at most √K times their weights. Both are lost in the variance found so far.
+    What the pass leaves out is lost in the least variance found so far. Turning back at nodes of weight under `floor`
+    loses at most K floor², with the root's leverage K. A term of weight w moves a deviation by at most √K w.
     """
     status, number, vector, visited = machine.status[0], 0.0, zeros(), 0
-    share, sums = _LOST / _leverage(machine), signed(status.scratch)
-    floor = lowest_floor(machine)
-    status.spare = floor * math.sqrt(_LOST)
+    sums, deviation, floor = signed(status.scratch), _FINEST, lowest_floor(machine, signed(root))
+    status.spare = _MOVED * deviation
     backward.start(machine, root, lanes)
     while True:
         table, gradient, free = backward.next_table(machine, lanes, floor)
@@ -107,8 +108,9 @@ def _sum_over_tables(machine: Machine, root: int, lanes: int, used: int) -> None
                 least = machine.values[sums]
                 for lane in range(used):
                     least = min(least, machine.values[sums + lane])
-            rise = max(math.sqrt(share * max(least, 0.0)) - floor, 0.0)
-            floor, status.spare = floor + rise, status.spare + rise * math.sqrt(_LOST)
+            found = max(math.sqrt(max(least, 0.0)), deviation)
+            status.spare += _MOVED * (found - deviation)
+            floor, deviation = floor * found / deviation, found
     if lanes > 1:
         write(machine.values, sums, vector)
     else:
@@ -116,25 +118,26 @@ def _sum_over_tables(machine: Machine, root: int, lanes: int, used: int) -> None
 
 
 @subkernel()
-def lowest_floor(machine: Machine) -> float:
+def lowest_floor(machine: Machine, root: int) -> float:
     """The share of a gradient's weight that cannot matter, even before any variance has been found."""
-    return _FINEST * math.sqrt(_LOST / _leverage(machine))
+    if machine.status[0].leverage_stamp != machine.status[0].stamp:
+        _find_leverages(machine)
+    return _FINEST * math.sqrt(_LOST / machine.nodes[root].leverage)
 
 
 @subkernel(forceinline=False)
-def _leverage(machine: Machine) -> float:
-    """K, such that the tables below a node of weight w add at most K w² to a variance."""
-    status = machine.status[0]
-    if status.leverage_stamp != status.stamp:
-        status.leverage = _TINY
-        for table in machine.tables:
-            if machine.stamp[table.variable] > status.leverage_stamp:
-                rarest = _least_positive(machine.theta, signed(table.first_cell), signed(table.own_rows) * table.size)
-                fewest = _least_positive(machine.total, signed(table.first_row), signed(table.own_rows))
-                table.leverage = 1 / (rarest * (fewest + 1))
-            status.leverage += table.leverage
-        status.leverage_stamp = status.stamp
-    return status.leverage
+def _find_leverages(machine: Machine) -> None:
+    """A cell of weight w adds at most w² / θ (S + 1), and a table's cells share its weight."""
+    status, nodes = machine.status[0], machine.nodes
+    for table in machine.tables:
+        if machine.stamp[table.variable] > status.leverage_stamp:
+            rarest = _least_positive(machine.theta, signed(table.first_cell), signed(table.own_rows) * table.size)
+            fewest = _least_positive(machine.total, signed(table.first_row), signed(table.own_rows))
+            nodes[table.node].leverage = _NO_LEVERAGE + 1 / (rarest * (fewest + 1))
+    for node in nodes:
+        if node.loop:
+            node.leverage = _NO_LEVERAGE + nodes[node.left].leverage + nodes[node.right].leverage
+    status.leverage_stamp = status.stamp
 
 
 @subkernel()
