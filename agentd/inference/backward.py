@@ -17,7 +17,7 @@ from agentd.inference.vectors import largest_of, read, zeros
 from agentd.kernel import subkernel
 
 DONE = -1
-_DENSE = 4  # terms for each cell of the inputs, from which runs repay a look at every cell
+_DENSE = 2  # terms for each cell of the inputs, from which runs repay a look at every cell
 
 
 @subkernel()
