@@ -7,7 +7,7 @@ their place.
 
 import asyncio
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
 
 import msgpack
@@ -59,29 +59,38 @@ class ChangeLog:
         span = await self._engine.span(self.stream)
         sheets: dict[str, Sheet] | None = {} if span.start == 1 else None
         parts: list[bytes] = []
-        for start in span[::_READ_AHEAD]:
-            numbers = range(start, min(start + _READ_AHEAD, span.stop))
-            messages = await self._engine.read(self.stream, numbers)
-            if len(messages) < len(numbers):
-                raise Unavailable(f"{self.stream} was trimmed while it was read")
-            for number, message in zip(numbers, messages, strict=True):
-                meant_for, _, snapshot, position, count, part = msgpack.unpackb(message)
-                if meant_for != number:
-                    continue
-                parts = [*parts, part] if position else [part]  # a holder may have died halfway through a record
-                if len(parts) == position + 1 == count:
-                    sheets, record = {} if snapshot else sheets, b"".join(parts)
-                    self._weigh(record, snapshot)
-                    if record and sheets is not None:
-                        edits = {name: edit for name, edit in unpack(record).items() if wanted(name)}
-                        apply_change(sheets, msgpack.packb(edits))
-                        await asyncio.sleep(0)
+        async for number, message in self._messages(span):
+            if message is None:  # it was trimmed, so a snapshot must follow
+                sheets, parts = None, []
+                continue
+            meant_for, _, snapshot, position, count, part = msgpack.unpackb(message)
+            if meant_for != number:
+                continue
+            parts = [*parts, part] if position else [part]  # a holder may have died halfway through a record
+            if len(parts) == position + 1 == count:
+                sheets, record = {} if snapshot else sheets, b"".join(parts)
+                self._weigh(record, snapshot)
+                if record and sheets is not None:
+                    edits = {name: edit for name, edit in unpack(record).items() if wanted(name)}
+                    apply_change(sheets, msgpack.packb(edits))
+                    await asyncio.sleep(0)
         if sheets is None:
-            raise Unavailable(f"{self.stream} has lost its snapshot")
+            raise Unavailable(f"{self.stream} has no snapshot before its newest records")
         for sheet in sheets.values():
             sheet.dirty[:] = False
         self.last = span.stop - 1
         return sheets
+
+    async def _messages(self, numbers: range) -> AsyncIterator[tuple[int, bytes | None]]:
+        """With None for each gap."""
+        while asked := numbers[:_READ_AHEAD]:
+            messages = await self._engine.read(self.stream, asked)
+            for numbered in zip(asked, messages, strict=False):
+                yield numbered
+            numbers = numbers[len(messages) :]
+            if len(messages) < len(asked):
+                yield numbers.start, None
+                numbers = range(max(numbers.start + 1, (await self._engine.span(self.stream)).start), numbers.stop)
 
     async def _append(self, record: bytes, snapshot: bool) -> None:
         room = self._engine.room

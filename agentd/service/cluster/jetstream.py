@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
+import orjson
 from xxhash import xxh32_hexdigest
 
 from agentd.agentfile.cluster import Cluster
@@ -28,6 +29,7 @@ RETRY = 0.1
 PATIENCE = 30.0  # seconds for which a command waits for JetStream, which may be electing a leader
 _REMINDER = 10.0  # seconds between log lines about waiting
 _HEADROOM = 4096  # bytes of a message that are left for its headers and framing
+_DELETED_AT_ONCE = 32  # messages
 _STANDS_ALONE = 10074  # the error for replicas on a server that has no peers
 _WRONG_SEQUENCE = (10071, 10164)
 _ELECTED = "$JS.EVENT.ADVISORY.STREAM.LEADER_ELECTED.*"  # the last level names the stream
@@ -152,8 +154,19 @@ class JetStream:
         return [message.data for message in messages[: messages.index(None)]]
 
     async def trim(self, stream: str, before: int) -> None:
-        if before > 1:
-            await self._request(self._streams.purge_stream(self._name(stream), seq=before), self._name(stream))
+        """If this is cut short, it may leave gaps before that number.
+
+        Before NATS 2.9.18, a node that restarts replays a purge as one of all that the stream then held. So there,
+        messages are deleted one by one.
+        """
+        name, version = self._name(stream), self._client.connected_server_version
+        if (version.major, version.minor, version.patch) >= (2, 9, 18):
+            if before > 1:
+                await self._request(self._streams.purge_stream(name, seq=before), name)
+            return
+        numbers = range((await self.span(stream)).start, before)
+        for start in range(0, len(numbers), _DELETED_AT_ONCE):
+            await asyncio.gather(*(self._delete(name, each) for each in numbers[start : start + _DELETED_AT_ONCE]))
 
     async def get(self, bucket: str, key: str) -> tuple[bytes, int]:
         """A key's value and revision; 0 if it has none."""
@@ -204,6 +217,11 @@ class JetStream:
                     await create(1)
 
         await self.patiently(lambda: self._request(find_or_create(), name))
+
+    async def _delete(self, name: str, number: int) -> None:
+        """nats-py's own call would also overwrite the message on disk. One that is gone already is no error."""
+        order = orjson.dumps({"seq": number, "no_erase": True})
+        await self._request(self._client.request(f"$JS.API.STREAM.MSG.DELETE.{name}", order, TIMEOUT), name)
 
     async def _get(self, name: str, **which: Any) -> Any:
         async def get() -> Any:

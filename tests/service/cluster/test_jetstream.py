@@ -40,3 +40,19 @@ async def test_a_request_that_nothing_will_answer_is_given_up(nats, monkeypatch,
             nats.kill()
         with pytest.raises(jetstream.Unavailable):
             await asyncio.wait_for(appending, 60)
+
+
+async def test_nodes_that_restart_keep_what_a_trim_has_left(tmp_path):
+    with Nats(tmp_path, 3) as nodes:
+        async with jetstream.connect(Cluster(url=nodes.url), "test") as engine:
+            await engine.make_stream("log")
+            for number in range(5):
+                await engine.patiently(lambda number=number: engine.append("log", bytes([number])))
+            await engine.trim("log", 3)
+            for _ in range(3):  # so that every node's log shows the trim to be committed
+                await engine.patiently(lambda: engine.append("log", b"later"))
+            for step in (nodes.kill, nodes.start):
+                for node in range(3):
+                    step(node)
+            assert await engine.patiently(lambda: engine.read("log", range(3, 6))) == [b"\2", b"\3", b"\4"]
+            assert (await engine.span("log")).start == 3

@@ -69,6 +69,16 @@ async def test_a_stale_append_counts_for_nothing_even_if_the_server_takes_it(eng
     assert await stored(engine) == {1}
 
 
+async def test_a_trim_that_was_cut_short_hides_no_state(engine, log, monkeypatch):
+    sheet = numbers()
+    for value in range(4):
+        await write(log, sheet, value)
+    monkeypatch.setattr(engine, "trim", lambda stream, before: engine._delete(engine._name(stream), 3))
+    await log.replace([sheet])
+    await write(log, sheet, 9)
+    assert await stored(engine) == {9}
+
+
 async def test_a_commit_whose_answer_is_lost_is_found_again(engine, log, monkeypatch):
     lose_answers(engine, monkeypatch)
     await write(log, numbers(), 1)
