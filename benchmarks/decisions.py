@@ -1,8 +1,8 @@
 """Refine or act: probes against exhaustive search and simple rules, labels against random ones, and the cost."""
 
-import argparse
 import sys
 
+from benchmarks.console import parser_of
 from benchmarks.decisions_cost import cost
 from benchmarks.decisions_labels import labels
 from benchmarks.decisions_probes import closed_loop, sequences
@@ -10,12 +10,9 @@ from benchmarks.decisions_probes import closed_loop, sequences
 
 def main():
     parts = {"sequences": sequences, "closed-loop": closed_loop, "labels": labels, "cost": cost}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="fewer problems")
-    parser.add_argument("--part", choices=parts)
-    options = parser.parse_args()
+    options = parser_of(__doc__, parts, "fewer problems").parse_args()
     missed = []
-    for name in [options.part] if options.part else parts:
+    for name in options.part or parts:
         passed = parts[name](options.quick)
         print(f"\n{name}: {'pass' if passed else 'FAIL'}\n", flush=True)
         missed += [] if passed else [name]

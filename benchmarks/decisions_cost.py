@@ -15,6 +15,7 @@ from agentd.inference.query import Query
 from agentd.model.evidence import Evidence
 from agentd.model.parameters import Parameters
 from agentd.model.variable import NONE
+from benchmarks.console import print_head
 from benchmarks.networks import bif_path
 
 SENSORS = ("HRBP", "HREKG", "HRSAT", "EXPCO2", "MINVOL", "PRESS", "SAO2", "PAP")
@@ -97,7 +98,7 @@ def cost(quick):
             read(Path(folder), "deciding.yaml", decisions={"d": decision}),
         )
     states = changes(plain.model, 512 if quick else 2048)
-    print("| µs for a changed reading | belief alone | with the decision | ratio | within 5× |\n|---|---|---|---|---|")
+    print_head("µs for a changed reading", "belief alone", "with the decision", "ratio", "within 5×")
     passed = True
     layers = {"message to belief": (through_the_core, through_the_core), "bare inference": (by_engine, by_decider)}
     for layer, (belief, decide) in layers.items():

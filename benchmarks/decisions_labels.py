@@ -14,6 +14,7 @@ from agentd.inference.query import Query
 from agentd.model.evidence import Evidence
 from agentd.model.parameters import Parameters
 from agentd.model.variable import NONE
+from benchmarks.console import print_head
 from tests.oracle import joint
 
 UTILITY = {"hold": {"*": 0}, "ship": {"good": 1, "bad": -2}}
@@ -95,10 +96,9 @@ class World:
 
 def labels(quick):
     """Passes if random labelling is no better on half as many labels again, and the intervals cover 0.85."""
-    print(
-        "| readings are | labels asked | regret | at random | with 1.5× as many | share of labels needed | coverage |"
+    print_head(
+        "readings are", "labels asked", "regret", "at random", "with 1.5× as many", "share of labels needed", "coverage"
     )
-    print("|---|---|---|---|---|---|---|")
     passed = True
     for name, kind in (("parents", by_maker), ("children", by_sensors)):
         rng = np.random.default_rng(0)

@@ -14,6 +14,7 @@ from agentd.model.evidence import Evidence
 from agentd.model.model import Model
 from agentd.model.parameters import Parameters
 from agentd.model.variable import NONE
+from benchmarks.console import print_head
 from tests.decision.problems import Exhaustive, decision_on_first, random_problem, variable
 from tests.oracle import joint
 
@@ -47,10 +48,9 @@ def play(model, decision, known=()):
 def sequences(quick):
     """Passes with 98% of the best policy's gain over acting at once, in every row and in the worst problem."""
     rng = np.random.default_rng(0)
-    print(
-        "| probes | problems | where no single probe pays | share of the best gain | worst problem | one probe ahead |"
+    print_head(
+        "probes", "problems", "where no single probe pays", "share of the best gain", "worst problem", "one probe ahead"
     )
-    print("|---|---|---|---|---|---|")
     passed = True
     for probes in range(2, 7):
         gains = []
@@ -97,9 +97,7 @@ def closed_loop(quick):
     model, free = kerb()
     orders = [order for count in (1, 2, 3) for order in permutations(range(3), count)]
     thresholds = np.geomspace(1e-5, 0.25, 20 if quick else 120)
-    print(
-        "| cost of a second | agentd | never refine | always refine | best variance threshold |\n|---|---|---|---|---|"
-    )
+    print_head("cost of a second", "agentd", "never refine", "always refine", "best variance threshold")
     passed = True
     for delay_cost in DELAY_COSTS:
         decision = replace(free, delay_cost=np.full(2, float(delay_cost)))

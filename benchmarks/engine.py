@@ -3,7 +3,6 @@
 python -m benchmarks.engine [--quick] [--part PART] [--network NAME]...
 """
 
-import argparse
 import statistics
 import subprocess
 import sys
@@ -18,6 +17,7 @@ import numpy as np
 import agentd
 from agentd.inference.triangulation import triangulate
 from benchmarks import engine_work, networks
+from benchmarks.console import parser_of, print_head, print_row
 from benchmarks.engine_chart import draw
 from benchmarks.engine_work import PEERS, ROWS, Problem, Result, apart, time_steps
 
@@ -81,13 +81,13 @@ def peer_results(engine, works):
 
 def speed(names):
     engine_work.warm_up()
-    print_header("network", *AIMS)
+    print_head("network", *AIMS)
     results = {}
     for name in names:
         results[name] = races(Problem(name))
         print_row(name, *map(cell, results[name].values()))
     ratios = {work: {name: race[work].ratio for name, race in results.items() if race[work].ratio} for work in AIMS}
-    print_header("work", "geometric mean", "aim", "worst network", "aim")
+    print_head("work", "geometric mean", "aim", "worst network", "aim")
     for work, (mean, worst) in AIMS.items():
         if not ratios[work]:
             continue
@@ -107,7 +107,7 @@ def cell(race):
 
 
 def peak_memory(results):
-    print_header("network", "work", "agentd's memory", "pyAgrum's, with its leaner engine")
+    print_head("network", "work", "agentd's memory", "pyAgrum's, with its leaner engine")
     for name, by_work in results.items():
         for work, race in by_work.items():
             leaner = min(race.finishers, key=lambda result: result.memory, default=race.peer)
@@ -117,7 +117,7 @@ def peak_memory(results):
 
 
 def trees(names):
-    print_header("network", "cells in agentd's tree", "in pyAgrum's", "ratio")
+    print_head("network", "cells in agentd's tree", "in pyAgrum's", "ratio")
     for name in names:
         model = networks.model_named(name)
         families = [(*parents, variable) for variable, parents in enumerate(model.parents)]
@@ -126,7 +126,7 @@ def trees(names):
 
 
 def learning(names):
-    print_header("network", "variances", "learn a case, and ask", "change all readings, and ask", "ratio (aim: 3)")
+    print_head("network", "variances", "learn a case, and ask", "change all readings, and ask", "ratio (aim: 3)")
     for problem in (Problem(name) for name in names if name in (*QUICK, "munin")):
         for variance in (True, False):
             learned = engine_work.learn_and_track(problem, BUDGET, variance)[0]
@@ -136,7 +136,7 @@ def learning(names):
 
 
 def threads(names):
-    print_header("network", "variances", "a row with one thread", "with two", "speed-up")
+    print_head("network", "variances", "a row with one thread", "with two", "speed-up")
     for problem in (Problem(name) for name in names if name in (*QUICK, "andes")):
         network, target = agentd.Network(problem.model), problem.model.nodes[problem.roots[0]].name
         columns = problem.columns(ROWS)
@@ -149,7 +149,7 @@ def threads(names):
 def start(_):
     command = [sys.executable, "-m", "agentd"]
     ask = [*command, "ask", networks.bif_path("alarm"), "LVFAILURE", "--given", "BP=LOW"]
-    print_header("what", "best of 5", "aim")
+    print_head("what", "best of 5", "aim")
     for what, work, aim in (
         ("`agentd --help`", partial(subprocess.check_output, [*command, "--help"]), "0.3 s"),
         ("`agentd ask` on alarm, warm", partial(subprocess.check_output, ask), "1.5 s"),
@@ -162,7 +162,7 @@ def scaling(names):
     engine_work.warm_up()
     sizes = (10_000, 100_000) if len(names) > len(QUICK) else (1_000, 10_000)
     small, large = (polytree_times(size) for size in sizes)
-    print_header("polytree", *(f"{size:,} variables" for size in sizes), "ratio")
+    print_head("polytree", *(f"{size:,} variables" for size in sizes), "ratio")
     for what in small:
         print_row(what, duration(small[what]), duration(large[what]), f"{large[what] / small[what]:.1f}")
 
@@ -205,25 +205,13 @@ def duration(seconds):
     return f"{seconds * scale:.3g} {unit}"
 
 
-def print_header(*columns):
-    print()
-    print_row(*columns)
-    print(f"|{'---|' * len(columns)}")
-
-
-def print_row(*cells):
-    print(f"| {' | '.join(cells)} |", flush=True)
-
-
 def main():
     parts = {part.__name__: part for part in (speed, trees, learning, threads, start, scaling)}
     everything = (*networks.BNLEARN, *networks.GENERATED)
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--quick", action="store_true", help="a few small networks, and no chart")
-    parser.add_argument("--part", choices=parts)
+    parser = parser_of(__doc__, parts, "a few small networks, and no chart")
     parser.add_argument("--network", action="append", choices=everything)
     arguments = parser.parse_args()
-    for part in [arguments.part] if arguments.part else parts:
+    for part in arguments.part or parts:
         parts[part](arguments.network or (QUICK if arguments.quick else everything))
 
 

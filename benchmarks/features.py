@@ -19,6 +19,7 @@ import polars as pl
 import psutil
 
 import agentd
+from benchmarks.console import print_head, print_row
 from benchmarks.daemon_load import BASE, DEPLOYED_BROKER, driving
 from tests.broker import Daemon, Mosquitto
 
@@ -148,15 +149,14 @@ def main():
     parser.add_argument("--interface", action="append", choices=INTERFACES)
     options = parser.parse_args()
     columns = [(interface, size) for interface in options.interface or INTERFACES for size in SIZES.values()]
-    print(f"| µs a row | {' | '.join(f'{interface}, {sensors}' for interface, (sensors, _) in columns)} |")
-    print("|---" * (1 + len(columns)) + "|")
+    print_head("µs a row", *(f"{interface}, {sensors}" for interface, (sensors, _) in columns))
     plain = None
     for feature in FEATURES:
         if plain is None or any(part in feature for part in options.feature or [""]):
             costs = np.array([measure(feature, interface, *size) for interface, size in columns])
             plain = costs if plain is None else plain
             cells = (f"{cost:,.1f} ({ratio:.1f}×)" for cost, ratio in zip(costs, costs / plain, strict=True))
-            print(f"| {feature} | {' | '.join(cells)} |", flush=True)
+            print_row(feature, *cells)
 
 
 if __name__ == "__main__":

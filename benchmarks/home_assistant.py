@@ -5,7 +5,6 @@ The package is installed into an environment of its own, which needs the Python 
     python -m benchmarks.home_assistant --python python3.14
 """
 
-import argparse
 import json
 import random
 import subprocess
@@ -21,6 +20,7 @@ from agentd.agentfile.home_assistant.importer import import_sensors
 from agentd.agentfile.reader import read_agent
 from agentd.ingest.decoder import Decoder
 from agentd.service.discovery import announcements
+from benchmarks.console import parser_of, print_head
 
 REQUIREMENTS = ("homeassistant==2026.12.4", "paho-mqtt==2.1.0")
 NOW = 1.8e9
@@ -132,19 +132,19 @@ def peer_python(environment, python):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--quick", action="store_true", help="40 sensors, not 500")
-    parser.add_argument("--only", choices=("sensors", "discovery"))
+    parts = "sensors", "discovery"
+    parser = parser_of(__doc__, parts, "40 sensors, not 500")
     parser.add_argument("--python", default="python3.14", help="makes Home Assistant's environment")
     parser.add_argument("--environment", type=Path, default=user_cache_path("agentd") / "home-assistant")
     arguments = parser.parse_args()
     program = peer_python(arguments.environment, arguments.python)
     rng = random.Random(0)
-    count = 0 if arguments.only == "discovery" else 40 if arguments.quick else 500
+    wanted = arguments.part or parts
+    count = 0 if "sensors" not in wanted else 40 if arguments.quick else 500
     sensors = [(random_sensor(rng), random_situations(rng, 20)) for _ in range(count)]
     with tempfile.TemporaryDirectory() as scratch:
         folder, ours = Path(scratch), []
-        cases = [] if arguments.only == "sensors" else discovery_cases(folder)
+        cases = discovery_cases(folder) if "discovery" in wanted else []
         for number, (configuration, situations) in enumerate(sensors):
             (folder / "configuration.yaml").write_text(configuration)
             import_sensors(folder / "configuration.yaml", folder / str(number))
@@ -166,7 +166,7 @@ def report(ours, cases, results):
         bool(seen["dropped"]) or seen["value_template"] != case[3] or "failed" in seen.values()
         for case, seen in zip(cases, results["discovery"], strict=True)
     )
-    print(f"| against Home Assistant {results['version']} | result |\n|---|---|")
+    print_head(f"against Home Assistant {results['version']}", "result")
     print(f"| random sensors, and sets of states | {len(results['sensors']):,} and {len(pairs):,} |")
     print(f"| largest difference in probability | {worst:.1e} |\n| on or off differs | {flipped} |")
     print(f"| discovery messages accepted and read rightly | {len(cases) - wrong} of {len(cases)} |")

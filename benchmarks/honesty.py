@@ -1,6 +1,5 @@
 """Whether the error bars are true: on simulations with a known truth, and on real streams, through the real core."""
 
-import argparse
 import sys
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from benchmarks import honesty_simulated as simulated
 from benchmarks import honesty_streams as streams
 from benchmarks import temporal
+from benchmarks.console import parser_of, print_head, print_row
 
 SIMULATED = (
     simulated.beliefs,
@@ -34,15 +34,13 @@ def rows(names, quick, seed):
 
 def main():
     names = [*PARTS, "temporal"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="fewer trials, so that a share is good to about 0.05")
-    parser.add_argument("--part", choices=names, action="append")
+    parser = parser_of(__doc__, names, "fewer trials, so that a share is good to about 0.05")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    print("| case | must show | measured | |\n|---|---|---|---|")
+    print_head("case", "must show", "measured", "")
     missed = 0
     for *cells, passed in rows(options.part or names, options.quick, options.seed):
-        print(f"| {' | '.join(cells)} | {'pass' if passed else 'MISS'} |", flush=True)
+        print_row(*cells, "pass" if passed else "MISS")
         missed += not passed
     sys.exit(f"{missed} missed" if missed else 0)
 

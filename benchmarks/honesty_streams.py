@@ -1,8 +1,5 @@
 """Real streams, which the project does not ship: PUBLIC_DATA names the folder that has `streams/`."""
 
-import os
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 from scipy.stats import norm
@@ -14,9 +11,9 @@ from agentd.ingest.tables.options import Options
 from agentd.ingest.tables.table import Table
 from agentd.service.scorecard import Scorecard
 from benchmarks.honesty_rig import agent, as_steps, cells, taught
+from tests.needs import PUBLIC_DATA, ROOT
 
-ROOT = Path(__file__).parent.parent
-STREAMS = Path(os.environ.get("PUBLIC_DATA", ROOT.parent / "shared" / "data")) / "streams"
+STREAMS = PUBLIC_DATA / "streams"
 
 
 def _occupancy_columns():

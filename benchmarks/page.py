@@ -1,11 +1,10 @@
-"""What watching costs: python -m benchmarks.page [--quick] [PART]
+"""What watching costs.
 
 `throughput` feeds `agentd run` through mosquitto, by turns unwatched and with five pages and a scrape every second.
-The pages make the requests that a browser does, but draw nothing: browsers would compete for this machine's cores.
+The pages make the requests that a browser does, but draw nothing: browsers would compete for the cores.
 `scale` times a scrape and the page's requests among 100,000 entities.
 """
 
-import argparse
 import asyncio
 import tempfile
 import time
@@ -15,6 +14,7 @@ from statistics import median
 
 import aiohttp
 
+from benchmarks.console import parser_of, print_head
 from benchmarks.daemon_load import DEPLOYED_BROKER, Workload, driving
 from tests.broker import Daemon, Mosquitto
 
@@ -81,7 +81,7 @@ async def throughput(workload, quick):
                 watched.append(await driver.rate(messages))
     seconds = sum(count / rate for rate in watched)
     falls = sorted(1 - after / before for before, after in zip(alone, watched, strict=True))
-    print("| messages a second | watched | fall: median (range) | a page is updated every |\n|---|---|---|---|")
+    print_head("messages a second", "watched", "fall: median (range)", "a page is updated every")
     print(
         f"| {median(alone):,.0f} | {median(watched):,.0f} | {median(falls):.1%} ({falls[0]:.1%} to {falls[-1]:.1%}) "
         f"| {seconds * PAGES / served['/api/entity']:.1f} s |"
@@ -98,7 +98,7 @@ async def scale(workload, quick):
         "one entity": ("/api/entity", {"name": "e7"}),
         "what if": ("/api/entity", {"name": "e7", "given": '{"HR": "LOW"}'}),
     }
-    print(f"| request, at {entities:,} entities | median, ms | slowest | kB |\n|---|---|---|---|")
+    print_head(f"request, at {entities:,} entities", "median, ms", "slowest", "kB")
     async with filled(workload, entities, decision) as (_, web):
         for name, (path, query) in requests.items():
             delays = []
@@ -112,13 +112,9 @@ async def scale(workload, quick):
 
 def main():
     parts = {"throughput": throughput, "scale": scale}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=parts)
-    parser.add_argument("--quick", action="store_true")
-    arguments = parser.parse_args()
-    for name in [arguments.part] if arguments.part else parts:
+    arguments = parser_of(__doc__, parts).parse_args()
+    for name in arguments.part or parts:
         asyncio.run(parts[name](Workload(), arguments.quick))
-        print()
 
 
 if __name__ == "__main__":

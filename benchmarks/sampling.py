@@ -1,6 +1,5 @@
-"""The anytime tier: python -m benchmarks.sampling [samplers] [stopping] [grid] [--quick]"""
+"""The anytime tier: samplers beside pyAgrum's, when to stop sampling, and a daemon on a grid."""
 
-import argparse
 import time
 from dataclasses import replace
 
@@ -16,6 +15,7 @@ from agentd.model.model import Model
 from agentd.model.parameters import Parameters
 from agentd.model.variable import NONE
 from benchmarks import networks
+from benchmarks.console import parser_of, print_head, print_row
 from benchmarks.sampling_daemon import grid_rows
 
 NETWORKS = ("alarm", "insurance", "hepar2", "win95pts", "hailfinder")
@@ -151,15 +151,12 @@ PARTS = {"samplers": samplers_rows, "stopping": stopping_rows, "grid": grid_rows
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", choices=[[], *PARTS])
-    parser.add_argument("--quick", action="store_true")
-    arguments = parser.parse_args()
-    print("| case | measured | target | |\n|---|---|---|---|")
+    arguments = parser_of(__doc__, PARTS).parse_args()
+    print_head("case", "measured", "target", "")
     failed = False
-    for part in arguments.parts or PARTS:
+    for part in arguments.part or PARTS:
         for case, measured, target, passed in PARTS[part](arguments.quick):
-            print(f"| {case} | {measured} | {target} | {'pass' if passed else 'FAIL'} |", flush=True)
+            print_row(case, measured, target, "pass" if passed else "FAIL")
             failed |= not passed
     raise SystemExit(failed)
 

@@ -8,6 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
+PUBLIC_DATA = Path(os.environ.get("PUBLIC_DATA", ROOT.parent / "shared" / "data"))
 
 
 def program(name):
@@ -20,7 +21,7 @@ def program(name):
 
 def public_data(relative):
     """A public data file, which the project does not ship. Without it the test skips."""
-    path = Path(os.environ.get("PUBLIC_DATA", ROOT.parent / "shared" / "data")) / relative
+    path = PUBLIC_DATA / relative
     if not path.exists():
         pytest.skip(f"{relative} is not in the public data folder")
     return path
