@@ -6,14 +6,12 @@ variances, learns from the labelled messages and commits before it acknowledges.
 
 import argparse
 import asyncio
-import gzip
 import itertools
 import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -42,9 +40,8 @@ def ours(workload, settings):
 @contextmanager
 def theirs(workload, settings, engine):
     with tempfile.TemporaryDirectory() as folder, Mosquitto(folder, settings) as broker:
-        file = Path(folder) / "network.bif"
-        file.write_bytes(gzip.decompress(workload.file.read_bytes()))
-        command = [sys.executable, "-m", "benchmarks.daemon_peer", str(broker.port), file, engine, *workload.targets]
+        arguments = str(broker.port), workload.file, engine, *workload.targets
+        command = [sys.executable, "-m", "benchmarks.daemon_peer", *arguments]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as peer:
             try:
                 assert peer.stdout.readline() == b"ready\n"
