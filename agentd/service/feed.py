@@ -51,7 +51,9 @@ async def feed(spec: Spec, table: Table, progress: Progress) -> None:
             progress(daemon.taken, table.rows)
         await daemon.has_taken(sent)
     if daemon.rejection:
-        raise Failure(f"the daemon rejected rows, so it may be running on another agent file: {daemon.rejection}")
+        late = table.timed and spec.clock == "wall"
+        advice = "for recorded times, give the agent clock: data" if late else "it may be running on another agent file"
+        raise Failure(f"the daemon rejected rows: {daemon.rejection}; {advice}")
 
 
 class _Daemon:
