@@ -31,6 +31,9 @@ def run(agent: Path, log_level: str) -> None:
         asyncio.run(_run(Worker(spec)))
     else:
         asyncio.run(_run(Daemon(spec)))
+    # All is committed. A thread may still be compiling for an ask, and would crash as the interpreter is taken down.
+    sys.stderr.flush()
+    os._exit(0)
 
 
 async def _run(daemon: Daemon) -> None:
