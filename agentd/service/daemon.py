@@ -1,7 +1,7 @@
 """The daemon, as an object that can be started, watched and stopped.
 
 daemon = Daemon(spec)
-daemon.observers.append(lambda output: print(output.beliefs.documents()))
+daemon.observers.append(lambda agent, output: print(output.beliefs.documents()))
 async with daemon.running():
     await daemon.wait_ready()
     ...
@@ -37,13 +37,15 @@ GOODBYE = 5.0  # seconds to wait for the broker when stopping
 _SHORT_LIVED = 5  # connections in a row that did not last, after which the log suggests why
 _REMINDER = 60.0  # seconds between log lines about the same trouble
 
+Observer = Callable[[Agent, Output], None]  # called on the event loop, so it must be quick
+
 
 class Daemon:
     def __init__(self, spec: Spec, clock: Clock | None = None) -> None:
         _check_runnable(spec)
         self.stats = Stats()
         self.clock = clock or Clock()
-        self.observers: list[Callable[[Output], None]] = []  # called on the event loop, so they must be quick
+        self.observers: list[Observer] = []
         self.on_new_agent: Callable[[], object] = lambda: None  # the first, and each that replaces it
         self.http_address: tuple[str, int] | None = None  # once it listens, with the port that 0 became
         self.host: Host | None = None  # once the state is read and the kernels are compiled
@@ -62,6 +64,11 @@ class Daemon:
     def agent(self) -> Agent | None:
         """Replaced by a reload. Use it on the event loop only."""
         return self.host.agent if self.host else None
+
+    @property
+    def agents(self) -> list[Agent]:
+        """All that it runs just now. A cluster's worker has one for each of its partitions."""
+        return [self.host.agent] if self.host else []
 
     @property
     def started(self) -> bool:

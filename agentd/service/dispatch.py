@@ -95,4 +95,4 @@ class Dispatcher:
     def publish(self, output: Output) -> None:
         self.publisher.output(output)
         for observer in self._daemon.observers:
-            observer(output)
+            observer(self.agent, output)

@@ -22,6 +22,7 @@ UNPUBLISHED = -1
 
 _SETTLE_EVERY = 0.25  # seconds
 _MOST_WAITING = 8192  # beliefs
+_TRAIL_BYTES = 16 * 2**20
 
 
 class Latest:
@@ -37,7 +38,7 @@ class Latest:
         columns = int(self.starts[-1])
         blank = {"p": np.zeros(columns), "sd": np.zeros(columns, np.float32), "status": np.int8(UNPUBLISHED)}
         self.sheet = Sheet("", blank | {"doubt": np.float32(-1), "stale": np.zeros(len(self.watched), np.bool_)})
-        self.trail = Trail(columns)
+        self.trail = Trail(columns, 0 if agent.spec.cluster else _TRAIL_BYTES)  # only the page shows it
         self._waiting: list[Beliefs] = []
         self._count, self._settled = 0, 0.0
 
@@ -83,31 +84,31 @@ class Latest:
 
 
 class Onlooker:
-    """Follows a daemon's output, across reloads."""
+    """Follows a daemon's output, across reloads and as a worker's partitions come and go."""
 
     def __init__(self, daemon: "Daemon") -> None:
         self.verdicts: Counter[tuple[str, str]] = Counter()  # by decision and verdict
         self.drifts: Counter[str] = Counter()  # by variable
         self.events: deque[tuple[float, dict[str, Any]]] = deque(maxlen=20)
         self._daemon = daemon
-        self._latest: Latest | None = None
+        self._latest: dict[Agent, Latest] = {}
         daemon.observers.append(self._note)
 
-    def latest(self) -> Latest | None:
-        """Up to date; None while the daemon starts."""
-        if latest := self._for_agent():
+    def latest(self) -> list[Latest]:
+        """Up to date, for each of the daemon's agents: none while it starts."""
+        self._latest = {agent: self._of(agent) for agent in self._daemon.agents}
+        for latest in self._latest.values():
             latest.settle()
-        return latest
+        return list(self._latest.values())
 
-    def _for_agent(self) -> Latest | None:
-        agent = self._daemon.agent
-        if agent and (not self._latest or self._latest.agent is not agent):
-            self._latest = Latest(agent)
-        return self._latest
+    def _of(self, agent: Agent) -> Latest:
+        if agent not in self._latest:
+            self._latest = {each: self._latest[each] for each in self._daemon.agents if each in self._latest}
+            self._latest[agent] = Latest(agent)
+        return self._latest[agent]
 
-    def _note(self, output: Output) -> None:
-        if latest := self._for_agent():
-            latest.note(output)
+    def _note(self, agent: Agent, output: Output) -> None:
+        self._of(agent).note(output)
         for _, decision, document, _ in output.decisions:
             self.verdicts[decision, document["verdict"]] += 1
         for event in output.events:

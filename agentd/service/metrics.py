@@ -1,6 +1,7 @@
 """Prometheus metrics, worked out when they are scraped."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import accumulate, product
 from typing import TYPE_CHECKING
@@ -47,36 +48,46 @@ class Metrics(Collector):
         """While the daemon is not ready, readings may be missed, so nothing is said of any entity."""
         async with self._turn:
             series = Series()
-            if latest := self._onlooker.latest():
+            if parts := self._onlooker.latest():
                 if not self._daemon.trouble:
-                    series.add_staleness(latest)
-                    await series.add_entities(latest, self._exported(latest), self._daemon.clock.now)
-                await series.add_variables(latest.agent, self._onlooker.drifts)
+                    series.add_staleness(parts)
+                    for latest, rows in self._exported(parts):
+                        await series.add_entities(latest, rows, self._daemon.clock.now)
+                await series.add_variables([latest.agent for latest in parts], self._onlooker.drifts)
             return generate_latest(self._registry) + series.text()
 
     def collect(self) -> Iterator[Metric]:
         yield from _of_daemon(self._daemon)
-        if latest := self._onlooker.latest():
-            yield from _of_agent(latest.agent, self._onlooker)
-            yield from _of_learning(latest.agent)
-            left_out = max(len(latest.agent.entities) - _room(latest), 0) * series_per_entity(latest)
+        if parts := self._onlooker.latest():
+            agents = [latest.agent for latest in parts]
+            yield from _of_agents(agents, self._onlooker)
+            yield from _of_learning(agents)
+            left_out = max(_entities(agents) - _room(parts[0]), 0) * series_per_entity(parts[0])
             yield GaugeMetricFamily("agentd_series_left_out", "Entities' series past metrics.max_series.", left_out)
             if not self._daemon.trouble:
-                status = latest.sheet["status"][: latest.sheet.size]
+                status = np.concatenate([latest.sheet["status"][: latest.sheet.size] for latest in parts])
                 counts = {name: int((status == code).sum()) for code, name in enumerate(STATUSES)}
                 yield _gauges("agentd_status_entities", "Entities by their belief's status.", "status", counts)
 
-    def _exported(self, latest: Latest) -> np.ndarray:
+    def _exported(self, parts: list[Latest]) -> Iterator[tuple[Latest, np.ndarray]]:
         """The same entities each time, since series that come and go cost Prometheus dearly."""
-        rows, room = latest.agent.entities.live_rows(), _room(latest)
-        if latest.agent.spec.metrics.max_series > 0 and room < len(rows) and not self._warned:
+        room, agents = _room(parts[0]), [latest.agent for latest in parts]
+        if agents[0].spec.metrics.max_series > 0 and room < _entities(agents) and not self._warned:
             self._warned = True
             log.warning("metrics.max_series is reached; further entities have no series", entities_with_series=room)
-        return rows[:room]
+        # Even shares would leave room unused, so the smallest partition takes first.
+        for done, latest in enumerate(sorted(parts, key=lambda latest: len(latest.agent.entities))):
+            rows = latest.agent.entities.live_rows()[: room // (len(parts) - done)]
+            room -= len(rows)
+            yield latest, rows
 
 
 def _room(latest: Latest) -> int:
     return latest.agent.spec.metrics.max_series // series_per_entity(latest)
+
+
+def _entities(agents: list[Agent]) -> int:
+    return sum(len(agent.entities) for agent in agents)
 
 
 def _of_daemon(daemon: "Daemon") -> Iterator[Metric]:
@@ -102,23 +113,33 @@ def _of_daemon(daemon: "Daemon") -> Iterator[Metric]:
         yield GaugeMetricFamily("agentd_state_bytes", "The state file.", daemon.host.journal.store.file_bytes())
 
 
-def _of_agent(agent: Agent, onlooker: Onlooker) -> Iterator[Metric]:
-    yield GaugeMetricFamily("agentd_entities", "Entities in memory.", len(agent.entities))
-    for name, count in agent.counters.items():
-        yield CounterMetricFamily(f"agentd_{name}", _AGENT_COUNTERS[name], count)
+def _of_agents(agents: list[Agent], onlooker: Onlooker) -> Iterator[Metric]:
+    yield GaugeMetricFamily("agentd_entities", "Entities in memory.", _entities(agents))
+    for name, meaning in _AGENT_COUNTERS.items():
+        yield CounterMetricFamily(f"agentd_{name}", meaning, sum(agent.counters[name] for agent in agents))
     verdicts = CounterMetricFamily("agentd_decisions", "Decisions published.", labels=("decision", "verdict"))
-    for labels in product((decision.name for decision in agent.spec.decisions), ("act", "refine")):
+    for labels in product((decision.name for decision in agents[0].spec.decisions), ("act", "refine")):
         verdicts.add_metric(labels, onlooker.verdicts[labels])
     yield verdicts
 
 
-def _of_learning(agent: Agent) -> Iterator[Metric]:
-    scores = agent.learner.scores()
+def _of_learning(agents: list[Agent]) -> Iterator[Metric]:
+    spec, scored = agents[0].spec, defaultdict(list)
+    for agent in agents:
+        for name, own in agent.learner.scores().items():
+            scored[name].append(own)
     for key, meaning in _SCORES.items():
-        yield _gauges(f"agentd_score_{key}", meaning, "variable", {name: own[key] for name, own in scores.items()})
-    biased = {agent.spec.model.nodes[variable].name: 0 for variable in agent.spec.beliefs}
-    biased |= {event["variable"]: 1 for event in agent.learner.biases()}
+        yield _gauges(
+            f"agentd_score_{key}", meaning, "variable", {name: _pooled(own, key) for name, own in scored.items()}
+        )
+    biased = {spec.model.nodes[variable].name: 0 for variable in spec.beliefs}
+    biased |= {event["variable"]: 1 for agent in agents for event in agent.learner.biases()}
     yield _gauges("agentd_labels_biased", "1 while the variable's labels are known to be biased.", "variable", biased)
+
+
+def _pooled(scores: list[dict[str, float]], key: str) -> float:
+    cases = sum(own["cases"] for own in scores)
+    return cases if key == "cases" else sum(own[key] * (own["cases"] / cases) for own in scores)
 
 
 def _gauges(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:

@@ -59,24 +59,27 @@ class Series:
                 self._add_decisions(entities, latest.agent.acting.current(some, now))
             await asyncio.sleep(0)
 
-    async def add_variables(self, agent: Agent, drifts: Mapping[str, int]) -> None:
-        model, paused = agent.spec.model, set(agent.learner.paused())
+    async def add_variables(self, agents: Sequence[Agent], drifts: Mapping[str, int]) -> None:
+        model, paused = agents[0].spec.model, set(agents[0].learner.paused())
         variables = list(model.variables.values())
         for start in range(0, len(variables), _VARIABLES):
             some = variables[start : start + _VARIABLES]
             labels = [_labels(variable=variable.name) for variable in some]
             # The leak of a noisy OR takes part in all its cases.
             tables = [each.noises[0] if isinstance(each, Canonical) and each.noises else each.name for each in some]
-            cases = np.array([np.sum(agent.learner.cases(model.index[name]), axis=1) for name in tables])
+            cases = np.array(
+                [np.sum([each.learner.cases(model.index[name]) for each in agents], axis=(0, 2)) for name in tables]
+            )
             self._add("cases", labels, cases[:, 0])
             self._add("effective_cases", labels, cases[:, 1])
             self._add("learning_paused", labels, [model.index[each.name] in paused for each in some])
             self._add("drift_total", labels, [drifts.get(each.name, 0) for each in some])
             await asyncio.sleep(0)
 
-    def add_staleness(self, latest: Latest) -> None:
-        labels = [_labels(variable=latest.agent.spec.model.nodes[variable].name) for variable in latest.watched]
-        self._add("stale_entities", labels, latest.sheet["stale"][: latest.sheet.size].sum(axis=0, dtype=np.int32))
+    def add_staleness(self, parts: Sequence[Latest]) -> None:
+        labels = [_labels(variable=parts[0].agent.spec.model.nodes[variable].name) for variable in parts[0].watched]
+        stale = [latest.sheet["stale"][: latest.sheet.size].sum(axis=0, dtype=np.int32) for latest in parts]
+        self._add("stale_entities", labels, np.sum(stale, axis=0))
 
     def _add_beliefs(self, latest: Latest, rows: np.ndarray, entities: np.ndarray, states: Sequence[str]) -> None:
         sheet = latest.sheet

@@ -6,14 +6,13 @@ from agentd.model.variable import NONE
 from agentd.sheets import Sheet, untouched
 
 POINTS = 240  # for an entity
-BYTES = 16 * 2**20
 
 
 class Trail:
     """An entity's beliefs go round in a ring. Rings go to the first comers, and then to whichever are looked at."""
 
-    def __init__(self, columns: int) -> None:
-        rings = max(BYTES // (POINTS * 8 * (columns + 1)), 1)
+    def __init__(self, columns: int, memory: int) -> None:
+        rings = max(memory // (POINTS * 8 * (columns + 1)), 1)
         # By point, so that memory is taken as the rings fill.
         self._times = untouched((POINTS, rings), np.float64)
         self._numbers = untouched((POINTS, rings, 2, columns), np.float32)

@@ -33,6 +33,7 @@ class Site:
         self.trouble, self.connected, self.lag, self.host, self.leases = None, True, 0.0, None, None
 
     agent = property(lambda self: self.rig.agent)
+    agents = property(lambda self: [self.rig.agent])
     spec = property(lambda self: self.rig.agent.spec)
 
     def observe(self, entities, **values):
@@ -56,7 +57,7 @@ class Site:
 
     def _published(self, output):
         for observer in self.observers:
-            observer(output)
+            observer(self.agent, output)
         return output
 
 
@@ -224,9 +225,8 @@ async def test_a_reload_shows_the_new_agent(serve):
     assert len(await site.values("belief")) == 3
 
 
-def test_the_trail_is_bounded_and_follows_what_is_looked_at(monkeypatch):
-    monkeypatch.setattr(trail, "BYTES", 2 * trail.POINTS * 16)
-    kept, rows, numbers = trail.Trail(1), np.arange(5), np.arange(5.0)[:, None]
+def test_the_trail_is_bounded_and_follows_what_is_looked_at():
+    kept, rows, numbers = trail.Trail(1, 2 * trail.POINTS * 16), np.arange(5), np.arange(5.0)[:, None]
     for second in range(1000):
         kept.add(rows, np.full(5, second), numbers, numbers)
     assert kept.look_at(0)[0].tolist() == list(range(1000 - trail.POINTS, 1000))

@@ -105,7 +105,7 @@ class Partition:
         post, spec = self._post, self._post.spec
         await post.leases.until_safe(self._key)
         saved = await self._log.claim()
-        self._agent = agent = await asyncio.to_thread(Agent, spec, saved)
+        self.agent = agent = await asyncio.to_thread(Agent, spec, saved)
         agent.slice = _FIRST_GUESS
         for note in agent.learner.notes:
             log.warning(note, partition=self._number)
@@ -136,7 +136,7 @@ class Partition:
 
     async def _turn(self) -> None:
         post, cursor = self._post, self._cursor
-        if not (cursor.waiting or (self.online and (self._agent.busy or self._publisher.unannounced))):
+        if not (cursor.waiting or (self.online and (self.agent.busy or self._publisher.unannounced))):
             with suppress(TimeoutError):
                 async with asyncio.timeout(TICK):
                     await self._wake.wait()
@@ -150,6 +150,8 @@ class Partition:
         await post.leases.until_safe(self._key)  # or these might replace the retained beliefs of a successor
         for output in outputs:
             self._publisher.output(output)
+            for observer in post.observers:
+                observer(self.agent, output)
         if self.online:
             self._publisher.announce()
         self._journal.outbox.send(post.connection)
@@ -187,20 +189,20 @@ class Partition:
         elif self._backlog_end is not None and self._cursor.done >= self._backlog_end:
             self.online = True
             self._post.changed.set()
-            self._keep(outputs, self._agent.caught_up(self._clock.now))
+            self._keep(outputs, self.agent.caught_up(self._clock.now))
         return outputs
 
     def _tick(self) -> Output:
         began = time.perf_counter()
-        output = self._agent.tick(self._clock.now)
-        if len(output.beliefs.rows) >= self._agent.slice:
+        output = self.agent.tick(self._clock.now)
+        if len(output.beliefs.rows) >= self.agent.slice:
             self._pace_visits(output, time.perf_counter() - began)
         return output
 
     def _pace_visits(self, output: Output, seconds: float) -> None:
         """On a heavy network a full slice of the sweep would outlast the lease."""
         if beliefs := len(output.beliefs.rows):
-            self._agent.slice = min(_fitting(beliefs, seconds), 4 * self._agent.slice, SLICE)
+            self.agent.slice = min(_fitting(beliefs, seconds), 4 * self.agent.slice, SLICE)
 
     def _keep(self, outputs: list[Output], output: Output) -> None:
         outputs.append(output)
@@ -209,7 +211,7 @@ class Partition:
 
     def _go_offline(self, since: float | None = None) -> None:
         if self.online:
-            self._agent.disconnected(since or self._clock.now)
+            self.agent.disconnected(since or self._clock.now)
         self.online, self._backlog_end = False, None
 
     def _take_items(self, keep: Callable[[Output], None]) -> None:
@@ -234,14 +236,14 @@ class Partition:
                 self._pool.widen(*body)
             case inbox.LEARNING:
                 with suppress(BadInput):  # this partition has no reset to undo
-                    log.info(change_learning(self._agent, *body), partition=self._number)
+                    log.info(change_learning(self.agent, *body), partition=self._number)
 
     def _observe(self, observations: Observations) -> Output:
         if not self.online and self._post.spec.clock == "wall":
             # A message of unknown time is in no step, so a handover would otherwise lose its labels.
             observations = inbox.stamped(observations, self._cursor.arrived)
         began = time.perf_counter()
-        output = self._agent.handle(observations, self._clock.now)
+        output = self.agent.handle(observations, self._clock.now)
         seconds = time.perf_counter() - began
         self._most = min(_fitting(len(observations.entity), seconds), 4 * self._most, BATCH)
         self._uncommitted += len(observations.entity)
@@ -254,7 +256,7 @@ class Partition:
 
     def _ask(self, payload: bytes) -> None:
         post = self._post
-        self._asks = self._asks or Asks(post.spec, self._agent, post.stats)
+        self._asks = self._asks or Asks(post.spec, self.agent, post.stats)
         try:
             self._asks.ask(payload, self._publisher.reply)
             post.stats.messages["accepted"] += 1
@@ -268,7 +270,7 @@ class Partition:
         self._committed, self._next_commit = self._cursor.position, time.monotonic() + IDLE_COMMIT
 
     def _sheets(self) -> list[Sheet]:
-        return [*self._agent.sheets(), *self._journal.outbox.sheets()]
+        return [*self.agent.sheets(), *self._journal.outbox.sheets()]
 
     async def _append(self, change: bytes) -> None:
         await self._log.commit(change, lambda: [*self._sheets(), *self._aside])

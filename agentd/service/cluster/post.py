@@ -10,6 +10,7 @@ from agentd.agentfile.spec import Spec
 from agentd.service.cluster.jetstream import JetStream
 from agentd.service.cluster.leases import Leases
 from agentd.service.cluster.shares import Shares
+from agentd.service.daemon import Observer
 from agentd.service.encoding import encode
 from agentd.service.logs import log
 from agentd.service.marker import Marker
@@ -24,9 +25,11 @@ TURN = 0.05  # seconds of computing, after which leases and commits get their tu
 class Post:
     """It lasts as long as `connection`, on which the worker publishes."""
 
-    def __init__(self, spec: Spec, engine: JetStream, connection: Connection, stats: Stats) -> None:
+    def __init__(
+        self, spec: Spec, engine: JetStream, connection: Connection, stats: Stats, observers: list[Observer]
+    ) -> None:
         self.spec, self.engine, self.connection = spec, engine, connection
-        self.stats = stats
+        self.stats, self.observers = stats, observers
         self.ingresses = [f"ingress.{number}" for number in range(len(engine.settings.split) + 1)]
         self.partitions = [f"partition.{number}" for number in range(engine.settings.partitions)]
         self.leases = Leases(engine, self.ingresses + self.partitions)

@@ -16,6 +16,7 @@ from agentd.learning.merge import Pool, Share, merge
 from agentd.service import asks, mqtt, systemd
 from agentd.service.cluster import charter, jetstream
 from agentd.service.cluster.ingress import filters_by_ingress
+from agentd.service.cluster.partition import Partition
 from agentd.service.cluster.post import Post
 from agentd.service.cluster.shift import Shift
 from agentd.service.daemon import Daemon, client_id
@@ -44,6 +45,11 @@ class Worker(Daemon):
     @property
     def connected(self) -> bool:
         return self._shift is not None
+
+    @property
+    def agents(self) -> list[Agent]:
+        jobs = self._shift.jobs.values() if self._shift else ()
+        return [job.agent for job in jobs if isinstance(job, Partition) and job.publisher]
 
     @property
     def leases(self) -> dict[str, int]:
@@ -103,7 +109,7 @@ class Worker(Daemon):
         settings = self.spec.mqtt.model_copy(update={"session": "clean"})
         async with mqtt.connect(settings, f"{client_id(self.spec)}-{secrets.token_hex(4)}") as connection:
             self.stats.connections += 1
-            self._shift = Shift(Post(self.spec, engine, connection, self.stats))
+            self._shift = Shift(Post(self.spec, engine, connection, self.stats, self.observers))
             systemd.notify("READY=1", "STATUS=online")
             try:
                 await self._shift.run()

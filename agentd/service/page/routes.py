@@ -68,7 +68,7 @@ class Page:
 
     async def _respond(self, answer: Answer, request: web.Request) -> web.Response:
         """A refusal is part of a document, since an entity or a variable may go while a page shows it."""
-        latest = self._onlooker.latest()
+        latest = next(iter(self._onlooker.latest()), None)
         try:
             document = await answer(latest, request.query) if latest else {"error": "the daemon is starting"}
         except BadInput as error:

@@ -59,6 +59,22 @@ def send_cases(client, numbers):
         client.paho.publish(f"{BASE}/learn", json.dumps(case(number)), qos=1)
 
 
+def test_each_entity_has_its_metrics_on_the_worker_that_holds_it(agent, daemon, client):
+    def total(start):
+        return sum(worker.metric(f"agentd_{start}") for worker in workers)
+
+    path = agent()
+    workers = [daemon(path), daemon(path)]
+    for room in range(12):
+        client.publish(f"pir/room{room}", "on")
+    send_cases(client, range(30))
+    wait_until(lambda: total("status{") == 12 and total("belief{") == pytest.approx(12), "every room's series")
+    wait_until(lambda: total('cases{variable="occupied"') == 30, "the cases")
+    assert all(0 < worker.metric("agentd_entities") < 12 for worker in workers)
+    workers.pop().stop()
+    wait_until(lambda: total("status{") == total("entities") == 12, "the series to move")
+
+
 def test_workers_that_are_paused_and_killed_lose_no_case_and_count_none_twice(agent, daemon, client, nats):
     path = agent()
     first = daemon(path)
