@@ -25,7 +25,11 @@ def variance_by_row(query: Query, evidence: Evidence, state: int) -> np.ndarray:
     starts, sizes = model.layout.cell_start[:-1], np.diff(model.layout.cell_start)
     slopes[(theta == 0) | np.isinf(total).repeat(sizes)] = 0
     mean = np.add.reduceat(theta * slopes, starts)
-    return np.add.reduceat(theta * (slopes - mean.repeat(sizes)) ** 2, starts) / (total + 1)
+    variances = np.add.reduceat(theta * (slopes - mean.repeat(sizes)) ** 2, starts) / (total + 1)
+    for rule in model.logistics.values():  # its weights are one source, not one for each state
+        own = variances[model.rows(model.index[model.gaussians[model.index[rule.odds]].doubt])]
+        own[0], own[1:] = own.sum(), 0
+    return variances
 
 
 def name_row(model: Model, row: int) -> tuple[str, dict[str, list[str]]]:
@@ -39,7 +43,7 @@ def name_row(model: Model, row: int) -> tuple[str, dict[str, list[str]]]:
             name = f"previous {parent.of}" if isinstance(parent, Previous) else parent.name
             given[name] = [parent.states[state] for state in states]
     if isinstance(node, Doubt):
-        return node.of, given
+        return node.of, {} if node.of in given else given
     if node.helper:
         node = next(each for each in model.nodes if isinstance(each, Canonical) and node.name in each.noises)
     return node.name, given

@@ -57,4 +57,5 @@ class Described(Evidence):
     """Evidence whose numbers are weighed, with all that a network needs to answer for its Gaussians too."""
 
     components: dict[int, np.ndarray]  # by Gaussian: (rows, mean or variance, its group's combinations and some spare)
+    worth: Callable[[int], float | None]  # the cases that a doubt's row stands for; None for any other row
     reweigh: Callable[[Evidence], None]  # in place: what logistic rules say once some weights are withdrawn

@@ -12,7 +12,7 @@ from agentd.analysis.variance_sources import name_row, variance_by_row
 from agentd.errors import TooLarge
 from agentd.inference.interval import interval
 from agentd.inference.query import Query
-from agentd.model.evidence import Evidence
+from agentd.model.evidence import Described, Evidence
 from agentd.model.model import Model
 from agentd.model.variable import NONE, SOFT
 from agentd.network.network import Network
@@ -56,9 +56,9 @@ class Explanations:
             "interval": interval(whole.p[0], whole.variance[0])[state].tolist(),
         }
         found = influence(query, evidence, whole, state)
-        document["prior"] = float(query.answer(Evidence.of(model, {})).p[0, state])
+        document["prior"] = found.prior
         document["readings"], document["conflict"] = _readings(model, evidence, found), found.overall_conflict
-        document["variance_sources"] = self._sources(variance_by_row(query, evidence, state))
+        document["variance_sources"] = self._sources(variance_by_row(query, evidence, state), evidence)
         parts = {
             "most_probable": lambda: self._most_probable(evidence, float(whole.log_evidence[0])),
             "next_readings": lambda: self._next_readings(evidence, variable, whole.p[0]),
@@ -97,11 +97,13 @@ class Explanations:
             for at in _largest(gains, _NOISE)
         ]
 
-    def _sources(self, variances: np.ndarray) -> list[Document]:
+    def _sources(self, variances: np.ndarray, evidence: Evidence) -> list[Document]:
         total, sources = variances.sum(), []
         for row in _largest(variances, max(total * _NOISE, _NOISE**2.5)):
             variable, given = name_row(self._model, row)
             share, strength = float(variances[row] / total), float(self._network.parameters.total[row])
+            if isinstance(evidence, Described) and (worth := evidence.worth(row)) is not None:
+                strength = worth
             sources.append({"variable": variable, "given": given, "share": share, "strength": strength})
         return sources
 

@@ -124,7 +124,10 @@ def test_wild_and_constant_numbers_do_no_harm(load):
 
 def test_explanations_and_the_graph_know_the_causes(load):
     network, given = taught(load(), pumps(500)), {"heat": 1040, "load": 0.002, "make": "c"}
-    readings = Explanations(network).of("worn", given)["readings"]
+    explanation = Explanations(network).of("worn", given)
+    readings, [source] = explanation["readings"], explanation["variance_sources"]
+    assert source == {"variable": "worn", "given": {}, "share": pytest.approx(1), "strength": 500}
+    assert explanation["prior"] == pytest.approx(network.ask("worn").p[1])
     assert readings[0]["variable"] == "heat" and len(readings) == 3
     for reading in readings:
         name = reading["variable"]

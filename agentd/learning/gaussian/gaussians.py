@@ -107,7 +107,7 @@ class Gaussians:
         describe_rows(self._normals, joint_for(self._normals), *weighed, components)
         described = Described(*weighed)
         described.components = dict(zip(self._number, components, strict=True))
-        described.reweigh = self._reweigh
+        described.worth, described.reweigh = self._worth, self._reweigh
         return described
 
     def lines(self, variable: int) -> Lines:
@@ -176,6 +176,15 @@ class Gaussians:
         for variable, regression in self.regressions.items():
             if late in (NONE, variable) and regression.run(frames, last.size, bool(learning[variable])):
                 self._parameters.touch(variable)
+
+    def _worth(self, row: int) -> float | None:
+        model = self._model
+        for variable, node in model.gaussians.items():
+            if (rows := model.rows(model.index[node.doubt])).start <= row < rows.stop:
+                if node.helper:
+                    return self.regressions[model.index[node.parents[0]]].fitted().effective
+                return float(self.lines(variable).total[row - rows.start])
+        return None
 
     def _reweigh(self, evidence: Evidence) -> None:
         """A number counts as read where its weight is told."""
