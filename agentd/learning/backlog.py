@@ -153,7 +153,7 @@ class Backlog:
 
 def backlogs_for(owner: str, model: Model, policy: Policy, families: Sequence[set[int]], saved: Saved) -> list[Backlog]:
     """One for each variable that may be labelled late and is in some of the families."""
-    late = dict.fromkeys((*policy.beliefs, *policy.otherwise)) if policy.enabled and policy.label_window else {}
+    late = (*policy.beliefs, *policy.otherwise, *policy.backdated) if policy.enabled and policy.label_window else ()
     members = {variable: set().union(*(family for family in families if variable in family)) for variable in late}
     return [Backlog(owner, model, policy, variable, own, saved) for variable, own in members.items() if own]
 

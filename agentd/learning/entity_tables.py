@@ -1,11 +1,12 @@
 """The tables as one entity at a time sees them: the fleet's, but for its own rows of the `per_entity` variables."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
 import numpy as np
 
 from agentd.inference.posteriors import Posteriors
+from agentd.learning.backlog import backlogs_for, pieces
 from agentd.learning.counts import Counts
 from agentd.learning.entity_table import OWN, EntityTable
 from agentd.learning.fading import EPOCHS
@@ -27,6 +28,8 @@ class EntityTables:
     def __init__(self, model: Model, policy: Policy, shared: Parameters, counts: Counts, saved: Saved) -> None:
         self._counts = counts
         self.tables = {each: EntityTable(model, each, policy, saved) for each in model.per_entity}
+        self._families = {each: {each, *model.parents[each]} for each in self.tables}
+        self._backlogs = backlogs_for("entities", model, policy, list(self._families.values()), saved)
         self.parameters = Parameters.prior(model)
         self.name_of: Callable[[int], str] = str  # the entity in a frame's row; the core sets it before each run
         self._loans = loans_of(model, list(self.tables), shared, self.parameters)
@@ -39,7 +42,8 @@ class EntityTables:
 
     @property
     def sheets(self) -> list[Sheet]:
-        return [sheet for table in self.tables.values() for sheet in (table.sheet, table.backup)]
+        own = [sheet for table in self.tables.values() for sheet in (table.sheet, table.backup)]
+        return [*own, *(each.sheet for each in self._backlogs)]
 
     @property
     def names(self) -> list[str]:
@@ -65,15 +69,21 @@ class EntityTables:
         answered, counts = 0, self._counts
         learns = counts.families["learns"] & (counts.tables["paused"] == 0) & ~counts.pace["frozen"][0]
         learning = {variable for variable in self.tables if learns[variable]}
+        for piece, late in pieces(self._backlogs, frames):
+            taught = {variable for variable in learning if late == NONE or late in self._families[variable]}
+            for some, loans in self._counted(piece, taught):
+                if late == NONE:
+                    take(some, Posteriors(*[column[answered:] for column in out]), loans)
+                    answered += int(np.count_nonzero(some.kind == BELIEVE))
+
+    def _counted(self, frames: Frames, learning: set[int]) -> Iterator[tuple[Frames, Loans]]:
         for start, end in pairwise(self._cuts(frames.time)):
             some = Frames(*[column[start:end] for column in frames])
             for variable in learning:
                 self.tables[variable].fade(float(some.time[0]))
             rows, entity = np.unique(np.where(some.kind == CASE, NONE, some.entity), return_inverse=True)
             names = [self.name_of(row) if row >= 0 else None for row in rows.tolist()]
-            loans = self._loans_for(some, names, entity, learning)
-            take(some, Posteriors(*[column[answered:] for column in out]), loans)
-            answered += int(np.count_nonzero(some.kind == BELIEVE))
+            yield some, self._loans_for(some, names, entity, learning)
 
     def _cuts(self, times: np.ndarray) -> list[int]:
         """Where pieces of the frames begin and end: at each fading, and often enough to bound their loans."""

@@ -17,6 +17,7 @@ class Policy:
     half_life: float | None = None
     label_window: float = DEFAULT_LABEL_WINDOW
     otherwise: Mapping[int, int] = field(default_factory=dict)  # variable to the state of steps never labelled
+    backdated: tuple[int, ...] = ()  # the variables with an input whose labels reach back, by `since`
     teaches: Mapping[int, int] = field(default_factory=dict)  # trusted sensor to the variable that it labels
     memory: int = 10**9  # bytes, for inference
     history: int = DEFAULT_HISTORY  # bytes, for the past steps that late labels need

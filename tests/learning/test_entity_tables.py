@@ -145,9 +145,23 @@ def test_tables_learned_from_a_file_are_found_by_the_entitys_name(cli, tmp_path)
     ("text", "message"),
     [
         (PUMPS.replace("per_entity", "previous: [shake], per_entity"), "both `per_entity` and `previous`"),
-        (PUMPS + "inputs: {worn: {topic: a, label: true, otherwise: no}}", "late labels"),
     ],
 )
 def test_the_agent_file_refuses_what_entities_cannot_learn(tmp_path, text, message):
     with pytest.raises(BadInput, match=message):
         Rig(tmp_path, text)
+
+
+def test_work_orders_teach_each_pump_its_own_table(tmp_path):
+    orders = "inputs: {worn: {topic: 'orders/{entity}', label: true, since: 10m, otherwise: no}}\n"
+    rig = Rig(tmp_path, PUMPS + orders + "learning: {label_window: 30m}")
+    for step in range(80):
+        for pump in ("calm", "rough"):
+            rig.observe(T + 60 * step, {"shake": "high" if pump == "rough" else "low"}, pump)
+        if step == 30:
+            rig.send(T + 60 * step + 1, ("orders/rough", "yes"))
+    [table] = rig.agent.learner.entity_tables.tables.values()
+    calm, rough = table.steps("calm"), table.steps("rough")
+    assert (calm[1].tolist(), rough[1].tolist()) == ([0, 0], [0, 11])
+    assert [*calm[0], *rough[0]] == pytest.approx([49, 0, 0, 38], abs=1)  # a window may close a stage late
+    assert rig.agent.learner.cases(1)[0] == pytest.approx((calm + rough).sum(axis=1), abs=1)

@@ -298,3 +298,15 @@ def test_many_arcs_between_numbers_leave_the_junction_tree_small(cli, tmp_path):
         lines.append(f"  x{at}: {{gaussian: true, parents: [{parents}]}}")
     (tmp_path / "many.yaml").write_text("\n".join([*lines, "beliefs: [worn]"]))
     assert cli("check", tmp_path / "many.yaml", "--json").json["plan"]["bytes"] < 10**6
+
+
+def test_work_orders_teach_a_gaussian(tmp_path):
+    orders = "inputs: {worn: {topic: 'orders/{entity}', label: true, since: 10m, otherwise: no}}\n"
+    rig = Rig(tmp_path, PUMP + orders + "learning: {label_window: 30m}")
+    for step in range(80):
+        rig.observe(T + 60 * step, {"heat": step % 2 + (30 if 20 <= step <= 30 else 20)})
+        if step == 30:
+            rig.send(T + 60 * step + 1, ("orders/a", "yes"))
+    sound, worn = rows(rig.agent.network)
+    assert (sound["mean"], worn["mean"]) == pytest.approx((20.5, 30.5), abs=0.1)
+    assert worn["cases"] == 11 and sound["cases"] == pytest.approx(49 - 11, abs=1)
