@@ -34,6 +34,7 @@ class Design(NamedTuple):
     half_life: float | None = None  # seconds
     target_prior: float = 1.0  # counts a state
     sensor_prior: float = 1.0
+    per_entity: bool = False  # of each child without `previous`
     logistic: Settings | None = None  # the target has this rule, of all the sensors, in place of a table
 
     @property
@@ -59,7 +60,7 @@ class Design(NamedTuple):
     def cost(self, features: Sequence[Feature]) -> float:
         """Even bins were not fitted to the labels, so they cost as one cut."""
         cost = SETTING_COST * (
-            self.previous + bool(self.half_life) + (self.target_prior != 1) + (self.sensor_prior != 1)
+            self.previous + self.per_entity + bool(self.half_life) + (self.target_prior != 1) + (self.sensor_prior != 1)
         )
         if self.has_numbers:
             return cost + NUMBERS_COST + SETTING_COST * len((self.logistic or Settings()).stated())

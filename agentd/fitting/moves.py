@@ -87,6 +87,10 @@ def half_lives(choices: Sequence[float], _: Design) -> Iterator[Move]:
     return (partial(Design._replace, half_life=half_life) for half_life in (None, *choices))
 
 
+def own_tables(design: Design) -> Iterator[Move]:
+    yield partial(Design._replace, per_entity=not design.per_entity)
+
+
 def temporal_forms(design: Design) -> Iterator[Move]:
     """The target's `previous`, and each child's."""
     yield partial(Design._replace, previous=not design.previous)

@@ -7,7 +7,7 @@ from agentd.fitting.design import Design
 from agentd.fitting.discriminants import discriminants
 from agentd.fitting.features import EVEN_BINS
 from agentd.fitting.forward import Forward
-from agentd.fitting.moves import Moves, half_lives, priors, temporal_forms
+from agentd.fitting.moves import Moves, half_lives, own_tables, priors, temporal_forms
 from agentd.fitting.selection import Judge, Neighbours
 from agentd.fitting.weighted_sums import best_logistic
 from agentd.service.drafting.pace import gaps_of, half_lives_of
@@ -57,7 +57,9 @@ def _of_tables(
     if trial.time is None:
         return min(designs, key=judge.total)
 
-    settings: list[Neighbours] = [priors, *_timing(trial, lives)]
+    settings: list[Neighbours] = [priors, *_timing(trial, lives), *([own_tables] if trial.entity.any() else [])]
+    if trial.entity.any():  # pooled, a column's edges suit no one entity
+        designs.append(moves.broad(EVEN_BINS[-1]))
     # Steps are worth far fewer cases than plain counts take them for, so smaller designs get their chance too.
     designs += [Design((sensor._replace(beside=()),)) for design in designs for sensor in design.sensors[:1]]
     designs = [form for design in dict.fromkeys(designs) for form in _forms(trial, design, lives)]
@@ -88,6 +90,8 @@ def _forms(trial: Trial, design: Design, lives: list[float]) -> Iterator[Design]
     """Settings that help only together, so that no climb would reach them one by one."""
     weak = design._replace(target_prior=WEAK_PRIOR, sensor_prior=WEAK_PRIOR)
     yield design._replace(target_prior=1.0, sensor_prior=1.0)
+    if trial.entity.any() and not any(sensor.above for sensor in design.sensors):
+        yield design._replace(per_entity=True)
     for previous in (False, True) if trial.step else (False,):
         for half_life in (None, *lives[1:2]):
             if (form := weak._replace(previous=previous, half_life=half_life)).is_sound(trial.features, trial.target):

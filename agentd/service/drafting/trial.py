@@ -66,11 +66,13 @@ class Trial:
         parents = [self.target.name, *(self.features[other].name for other in sensor.beside)]
         if sensor.gaussian:
             return {"gaussian": True} | ({} if sensor.above else {"parents": parents})
-        own = (
+        own: dict[str, Any] = (
             {"states": list(feature.states)} if feature.states else {"bins": [feature.grid[cut] for cut in sensor.cuts]}
         )
         if sensor.above:
             return own
+        if design.per_entity and not sensor.previous:
+            own["per_entity"] = True
         return own | _family(feature.name, parents, sensor.previous, design.sensor_prior, feature.size(sensor.cuts))
 
     def _observations(self, design: Design) -> Observations:

@@ -172,3 +172,12 @@ def test_weights_drift_where_the_order_of_rows_matters_but_not_in_a_sorted_table
 def test_a_count_that_keeps_starting_again_is_no_id(table):
     period = np.arange(960) % 48
     assert "period" in draft_from_table([table(period=period, dear=period > 30)], "dear").document["variables"]
+
+
+def test_entities_that_differ_get_their_own_tables(table):
+    rng, rows = np.random.default_rng(0), np.arange(1200)
+    worn, pump = rng.integers(2, size=1200), rows % 3
+    path = table(time=1_700_000_040 + 60 * (rows // 3), pump=pump, shake=rng.normal(2 * worn + 3 * pump), worn=worn)
+    draft = draft_from_table([path], "worn", options=(options := Options(entity="pump")))
+    assert draft.document["variables"]["shake"]["per_entity"]
+    assert replayed(draft, path, options) < 0.47
