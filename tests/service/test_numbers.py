@@ -38,3 +38,16 @@ def test_readings_asks_and_the_page(daemon, client):
     page = json.loads(running.get("/api/entity?name=new&about=heat")[1])
     assert page["belief"]["p"] == pytest.approx(belief["beliefs"]["worn"]["p"])
     assert running.metric('agentd_cases{variable="shake"') == 40
+
+
+def test_a_table_of_numbers_is_published_to_the_daemon(cli, daemon, client, mosquitto, tmp_path, monkeypatch):
+    monkeypatch.setenv("AGENTD_MQTT__URL", mosquitto.url)
+    agent, data, heats = tmp_path / "heats.yaml", tmp_path / "heats.csv", [-3.5, 0, 2.25, 1e-7, 40, -1]
+    agent.write_text(
+        "step: message\nvariables: {worn: {states: [no]}, heat: {gaussian: true, parents: [worn]}}\nbeliefs: [heat]"
+    )
+    data.write_text("time,worn,heat\n" + "".join(f"{1_700_000_000 + at},no,{heat}\n" for at, heat in enumerate(heats)))
+    daemon(agent)
+    assert cli("replay", agent, data, "--publish", "--json").json == {"rows": 6, "rejected": 0}
+    client.publish("agentd/heats/observe/other", {"id": 1})
+    assert client.expect("agentd/heats/belief/other")["beliefs"]["heat"]["mean"] == pytest.approx(sum(heats) / 6)
