@@ -11,6 +11,7 @@ from agentd.model.temporal import MAX_SLOPES
 MAX_SENSORS = 24
 MAX_TABLE_ROWS = 2048
 MAX_CARRIED_STATES = 24
+MAX_CARRYING = 2 * 10**9  # rows × carried states² × cells: past it, one trial takes seconds
 
 # What a choice must gain, in nats, since each is the best of many that were tried on the same labels.
 CUT_COST = 2.0
@@ -71,11 +72,10 @@ class Design(NamedTuple):
 
     def is_sound(self, features: Sequence[Feature], target: Feature) -> bool:
         """Small enough, and with no cycle: a child's other parents are above the target or come earlier."""
-        classes = len(target.states)
+        classes, slopes = len(target.states), min(MAX_SLOPES, MAX_CARRYING // len(target.codes))
         if self.has_numbers:
             fits = (
-                classes**2 * (classes**2 + 2 * classes * len(self.sensors)) <= MAX_SLOPES
-                and classes <= MAX_CARRIED_STATES
+                classes**2 * (classes**2 + 2 * classes * len(self.sensors)) <= slopes and classes <= MAX_CARRIED_STATES
             )
             return not any(sensor.previous for sensor in self.sensors) and (fits or not self.previous)
         size = {sensor.feature: features[sensor.feature].size(sensor.cuts) for sensor in self.sensors}
@@ -88,7 +88,7 @@ class Design(NamedTuple):
             rows.append(classes * math.prod(size[at] for at in sensor.beside) * size[sensor.feature] ** sensor.previous)
         carried = classes**self.previous * math.prod(size[each.feature] for each in self.sensors if each.previous)
         cells = sum(map(math.prod, zip(rows, (classes, *size.values()), strict=True)))
-        if carried > 1 and carried * carried * cells > MAX_SLOPES:
+        if carried > 1 and carried * carried * cells > slopes:
             return False
         small = len(size) <= MAX_SENSORS and max(rows) <= MAX_TABLE_ROWS and carried <= MAX_CARRIED_STATES
         return small and min(size.values(), default=2) > 1

@@ -28,7 +28,7 @@ class EntityTable:
         node = model.nodes[variable]
         self._epoch, (rows, _) = (policy.half_life or 0) / EPOCHS, node.table.p.shape
         row_of = np.where(np.isfinite(node.table.strength), np.arange(rows), NONE)[node.table.row_of]
-        self._fleet = Fleet(
+        self.fleet = Fleet(
             np.array([*model.parents[variable], variable]), np.array([*row_of.strides, 0]) // row_of.itemsize,
             row_of.ravel(), np.zeros(rows, SUMS), np.zeros(node.table.p.shape), float(policy.step or 0), self._epoch,
         )  # fmt: skip
@@ -44,7 +44,7 @@ class EntityTable:
                 sheet.grow(stored.size)
                 fill(sheet, stored)
         self._clock = 0.0  # the epoch to which all have faded
-        self._elsewhere = self._fleet.sums.copy(), self._fleet.totals.copy()
+        self._elsewhere = self.fleet.sums.copy(), self.fleet.totals.copy()
         self._index()
 
     @property
@@ -68,7 +68,7 @@ class EntityTable:
         sheet = self.sheet
         entities = Entities(sheet["steps"], sheet["links"], sheet["last"], sheet["epoch"], sheet.dirty)
         take_frames(
-            self._fleet,
+            self.fleet,
             entities,
             frames,
             places,
@@ -90,7 +90,7 @@ class EntityTable:
 
     def forget(self, names: Iterable[str]) -> None:
         places = [self._place.pop(name) for name in names if name in self._place]
-        add_entities(self._fleet, self.sheet["steps"][places], self.sheet["links"][places], -1.0)
+        add_entities(self.fleet, self.sheet["steps"][places], self.sheet["links"][places], -1.0)
         self.sheet.clear(places)
         self._free += places
 
@@ -120,8 +120,8 @@ class EntityTable:
         self._sum()
 
     def _sum(self) -> None:
-        self._fleet.sums[:], self._fleet.totals[:] = self._elsewhere
-        add_entities(self._fleet, self.sheet["steps"][: self.sheet.size], self.sheet["links"][: self.sheet.size], 1.0)
+        self.fleet.sums[:], self.fleet.totals[:] = self._elsewhere
+        add_entities(self.fleet, self.sheet["steps"][: self.sheet.size], self.sheet["links"][: self.sheet.size], 1.0)
 
     def _admit(self, name: str) -> None:
         place = self._place[name] = self._free.pop() if self._free else self.sheet.size

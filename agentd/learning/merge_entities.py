@@ -18,7 +18,7 @@ def is_by_entity(sheet: Sheet) -> bool:
 def sums_of(table: EntityTable) -> np.ndarray:
     """Over the entities that a table holds. By row: the fields of SUMS, and then the totals by state."""
     sheet, shape = table.sheet, table.sheet.blank["steps"].shape
-    fleet = table._fleet._replace(sums=np.zeros(shape[0], SUMS), totals=np.zeros(shape))
+    fleet = table.fleet._replace(sums=np.zeros(shape[0], SUMS), totals=np.zeros(shape))
     add_entities(fleet, sheet["steps"][: sheet.size], sheet["links"][: sheet.size], 1.0)
     return np.hstack((fleet.sums.view(np.float64).reshape(shape[0], -1), fleet.totals))
 

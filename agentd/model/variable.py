@@ -40,6 +40,8 @@ class Variable:
 
     def read(self, value: object) -> int | np.ndarray:
         """Any value that counts as evidence: a state's position, `NONE`, or a likelihood for each state."""
+        if type(value) is str:  # the usual cases, before checks that take longer than a small query
+            return self._named(value)
         if type(value) is float:
             return self._numbered(value, value)
         if isinstance(value, np.ndarray):
