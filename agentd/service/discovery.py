@@ -11,6 +11,7 @@ from xxhash import xxh64_hexdigest
 from agentd.agentfile.spec import Spec
 from agentd.decision.decision import Decision
 from agentd.model.variable import Variable
+from agentd.service.topics import Topics
 
 PREFIX = "homeassistant"
 BIRTH_TOPIC = f"{PREFIX}/status"  # says `online` when Home Assistant has started and wants the messages again
@@ -24,13 +25,13 @@ Component = tuple[str, tuple[str, ...], dict[str, Any]]  # the platform, the nam
 
 def announcements(spec: Spec, entity: str) -> list[tuple[str, dict[str, Any]]]:
     """Topics and documents, to be retained. Each entity is a device; an empty payload on a topic removes its sensor."""
-    base = f"agentd/{spec.name}"
-    components = [each for belief in spec.beliefs for each in _belief(spec.model.nodes[belief], base, entity)]
-    components += [_number(spec.model.nodes[number].name, base, entity) for number in spec.numbers]
-    components += [_decision(decision, base, entity) for decision in spec.decisions]
+    topics = Topics(spec.name)
+    components = [each for belief in spec.beliefs for each in _belief(spec.model.nodes[belief], topics, entity)]
+    components += [_number(spec.model.nodes[number].name, topics, entity) for number in spec.numbers]
+    components += [_decision(decision, topics, entity) for decision in spec.decisions]
     device = _identifier("agentd", spec.name, entity)
     shared = {
-        "availability_topic": f"{base}/status",
+        "availability_topic": topics.status,
         "device": {"identifiers": [device], "name": spec.name if entity == "default" else f"{spec.name} {entity}"},
         "origin": {"name": "agentd"},
     }
@@ -41,9 +42,9 @@ def announcements(spec: Spec, entity: str) -> list[tuple[str, dict[str, Any]]]:
     ]
 
 
-def _belief(variable: Variable, base: str, entity: str) -> list[Component]:
+def _belief(variable: Variable, topics: Topics, entity: str) -> list[Component]:
     """The likeliest state, and probabilities in percent. Impossible evidence leaves no belief: all become unknown."""
-    lookup, common = _lookup(variable.name), _belief_keys(variable.name, base, entity)
+    lookup, common = _lookup(variable.name), _belief_keys(variable.name, topics, entity)
     platform, keys = _choice(variable.states, lookup, "belief.state if belief else none")
     components: list[Component] = [(platform, ("belief", variable.name), keys | common)]
     for state in _measured(variable.states):
@@ -59,14 +60,14 @@ def _belief(variable: Variable, base: str, entity: str) -> list[Component]:
     return components
 
 
-def _number(name: str, base: str, entity: str) -> Component:
+def _number(name: str, topics: Topics, entity: str) -> Component:
     """What a Gaussian is expected to be. Its mean is null until it has seen enough cases."""
     keys = {"value_template": _lookup(name) + "{{ belief.mean if belief else none }}", "state_class": "measurement"}
-    return "sensor", ("belief", name), keys | _belief_keys(name, base, entity)
+    return "sensor", ("belief", name), keys | _belief_keys(name, topics, entity)
 
 
-def _belief_keys(name: str, base: str, entity: str) -> dict[str, Any]:
-    topic = f"{base}/belief/{entity}"
+def _belief_keys(name: str, topics: Topics, entity: str) -> dict[str, Any]:
+    topic = topics.belief(entity)
     attributes = "{{ dict(belief or {}, status=value_json.status, missing=value_json.get('missing')) | tojson }}"
     return {
         "name": name,
@@ -80,8 +81,8 @@ def _lookup(name: str) -> str:
     return f"{{% set belief = value_json.beliefs.get({_literal(name)}) %}}"
 
 
-def _decision(decision: Decision, base: str, entity: str) -> Component:
-    topic = f"{base}/decision/{entity}/{decision.name}"
+def _decision(decision: Decision, topics: Topics, entity: str) -> Component:
+    topic = topics.decision(entity, decision.name)
     platform, keys = _choice(decision.actions, "", "value_json.action")
     keys |= {"name": decision.name, "state_topic": topic, "json_attributes_topic": topic}
     if decision.valid_for is not None:
