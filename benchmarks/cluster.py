@@ -1,9 +1,5 @@
-"""Workers on three NATS nodes: counts under faults, speed against one worker, and costs. All of it is on loopback.
+"""Workers on three NATS nodes: counts under faults, speed against one worker, and costs. All on loopback."""
 
-python -m benchmarks.cluster [--quick] [--part faults|speed|costs]
-"""
-
-import argparse
 import signal
 import sys
 import tempfile
@@ -18,6 +14,7 @@ from agentd.learning.merge import Share
 from agentd.model.parameters import Parameters
 from agentd.service.sources import load
 from benchmarks.cluster_rig import Fleet, Traffic, send
+from benchmarks.console import parser_of, print_head, print_row
 from benchmarks.daemon_load import Workload, observe
 from benchmarks.networks import grid
 from benchmarks.soak_rig import PLANT, Plant, resident_bytes, rig
@@ -166,21 +163,20 @@ def _cpu(processes):
 
 
 def _table(head, rows):
-    print(*(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows)), "", sep="\n", flush=True)
+    print_head(*head)
+    for row in rows:
+        print_row(*row)
 
 
 def main():
     parts = {"faults": faults, "speed": speed, "costs": costs}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--part", choices=parts)
-    arguments, summaries, missed = parser.parse_args(), [], []
-    for name in [arguments.part] if arguments.part else parts:
+    arguments, summaries, missed = parser_of(__doc__, parts).parse_args(), [], []
+    for name in arguments.part or parts:
         with tempfile.TemporaryDirectory() as folder:
             summary, misses = parts[name](Path(folder), arguments.quick)
         summaries.append(summary)
         missed += misses
-    print(f"cluster: {'; '.join(summaries)}; {'MISSED: ' + ', '.join(missed) if missed else 'passed'}")
+    print(f"\ncluster: {'; '.join(summaries)}; {'MISSED: ' + ', '.join(missed) if missed else 'passed'}")
     sys.exit(bool(missed))
 
 

@@ -1,10 +1,9 @@
-"""`agentd run` through mosquitto, beside a paho and pyAgrum script: python -m benchmarks.daemon [--quick] [PART]
+"""`agentd run` through mosquitto, beside a paho and pyAgrum script.
 
 Both get the same messages at QoS 1 for 5,000 entities on alarm, and publish three beliefs. Only agentd gives
 variances, learns from the labelled messages and commits before it acknowledges.
 """
 
-import argparse
 import asyncio
 import itertools
 import subprocess
@@ -17,6 +16,7 @@ import numpy as np
 
 from agentd.network.tables import tables_document
 from agentd.service.sources import load
+from benchmarks.console import parser_of, print_head
 from benchmarks.daemon_load import DEFAULT_BROKER, DEPLOYED_BROKER, Workload, driving
 from tests.broker import Daemon, Mosquitto
 from tests.needs import program
@@ -79,8 +79,7 @@ async def throughput(workload, quick):
         rates = [await driver.rate(workload.messages(count, ENTITIES, *run)) for run in runs]
         return np.median(np.reshape(rates, (-1, 3)), axis=1)
 
-    print("| broker | readings a message | labelled | agentd, messages a second | paho and pyAgrum | ratio |")
-    print("|---|---|---|---|---|---|")
+    print_head("broker", "readings a message", "labelled", "agentd, messages a second", "paho and pyAgrum", "ratio")
     counts = (4000, 400) if quick else (15_000, 1500)
     for name, settings in BROKERS.items():
         our_rates, their_rates = await compare(workload, settings, *(partial(rates, count) for count in counts))
@@ -95,8 +94,7 @@ async def latency(workload, quick):
     def work(driver):
         return driver.delays(messages, gap=0.005)
 
-    print("| broker | agentd: median, ms | 99th percentile | paho and pyAgrum: median | 99th percentile |")
-    print("|---|---|---|---|---|")
+    print_head("broker", "agentd: median, ms", "99th percentile", "paho and pyAgrum: median", "99th percentile")
     for name, settings in BROKERS.items():
         our_delays, their_delays = await compare(workload, settings, work, work)
         figures = np.percentile([our_delays, min(their_delays, key=np.median)], (50, 99), axis=1).T.ravel()
@@ -105,15 +103,11 @@ async def latency(workload, quick):
 
 def main():
     parts = {"throughput": throughput, "latency": latency}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=parts)
-    parser.add_argument("--quick", action="store_true")
-    arguments = parser.parse_args()
+    arguments = parser_of(__doc__, parts).parse_args()
     # Debian's 2.0.11 lets a backlog past any limit of messages in flight. Put a newer one first on PATH to keep to it.
-    print(subprocess.run([program("mosquitto"), "-h"], capture_output=True, text=True).stdout.splitlines()[0], "\n")
-    for name in [arguments.part] if arguments.part else parts:
+    print(subprocess.run([program("mosquitto"), "-h"], capture_output=True, text=True).stdout.splitlines()[0])
+    for name in arguments.part or parts:
         asyncio.run(parts[name](Workload(), arguments.quick))
-        print()
 
 
 if __name__ == "__main__":

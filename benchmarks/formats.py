@@ -1,7 +1,5 @@
 """Reading model files, beside pyAgrum, and how the time grows with the size of the file."""
 
-import argparse
-import importlib.util
 import tempfile
 import time
 from pathlib import Path
@@ -15,6 +13,8 @@ from agentd.model.model import Model
 from agentd.model.parameters import Parameters
 from agentd.model.table import Table
 from agentd.model.variable import Variable
+from benchmarks.console import parser_of, print_head
+from benchmarks.networks import bif_path
 
 NETWORKS = ("asia", "alarm", "hepar2", "andes", "pigs", "pathfinder", "munin", "barley", "diabetes")
 QUICK = ("asia", "alarm", "hepar2", "pigs")
@@ -38,12 +38,10 @@ def saved(model, path):
 
 def speed(folder, quick):
     """Both read the files that pyAgrum writes."""
-    examples = Path(importlib.util.find_spec("pgmpy").origin).parent / "utils" / "example_models"
-    print("| network | " + " | ".join(f"{extension}: ms, × pyAgrum's speed" for extension in EXTENSIONS) + " |")
-    print("|---" * (len(EXTENSIONS) + 1) + "|")
+    print_head("network", *(f"{extension}: ms, × pyAgrum's speed" for extension in EXTENSIONS))
     ratios = {extension: [] for extension in EXTENSIONS}
     for name in QUICK if quick else NETWORKS:
-        network = pyagrum.loadBN(str(saved(read_model(examples / f"{name}.bif.gz"), folder / "source.bif")))
+        network = pyagrum.loadBN(str(saved(read_model(bif_path(name)), folder / "source.bif")))
         cells = []
         for extension in EXTENSIONS:
             path = folder / f"{name}.{extension}"
@@ -52,12 +50,11 @@ def speed(folder, quick):
             ratios[extension].append(theirs / ours)
             cells.append(f"{ours * 1000:.3g}, {theirs / ours:.2f}×")
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
-    print(f"| geometric mean | {' | '.join(f'{geometric_mean(each):.2f}×' for each in ratios.values())} |\n")
+    print(f"| geometric mean | {' | '.join(f'{geometric_mean(each):.2f}×' for each in ratios.values())} |")
 
 
 def growth(folder, quick):
-    print("| variables in a chain | " + " | ".join(f"{extension}: µs a variable" for extension in EXTENSIONS) + " |")
-    print("|---" * (len(EXTENSIONS) + 1) + "|")
+    print_head("variables in a chain", *(f"{extension}: µs a variable" for extension in EXTENSIONS))
     rng = np.random.default_rng(0)
     for count in (300, 3000) if quick else (300, 3000, 30_000):
         nodes = [Variable("v0", ("a", "b", "c"), Table.default((), 3))]
@@ -71,12 +68,9 @@ def growth(folder, quick):
 
 def main():
     parts = {"speed": speed, "growth": growth}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--part", choices=parts)
-    options = parser.parse_args()
+    options = parser_of(__doc__, parts).parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        for name in [options.part] if options.part else parts:
+        for name in options.part or parts:
             parts[name](Path(folder), options.quick)
 
 

@@ -3,7 +3,6 @@
 Each part prints its table, and yields its aims with whether they were met. A miss ends in exit status 1.
 """
 
-import argparse
 import sys
 
 import pyagrum.influence_diagram as peer
@@ -11,11 +10,13 @@ import pyagrum.influence_diagram as peer
 from agentd.decision.diagram import solve
 from agentd.formats.files import read_diagram
 from benchmarks import models_fitting, models_oracles, models_streams
+from benchmarks.console import parser_of, print_head
+from tests.needs import PUBLIC_DATA
 
 
 def diagrams(quick):
-    print("| influence diagram | expected utility | pyAgrum's |\n|---|---|---|")
-    for path in sorted((models_streams.DATA / "formats").glob("*/*")):
+    print_head("influence diagram", "expected utility", "pyAgrum's")
+    for path in sorted((PUBLIC_DATA / "formats").glob("*/*")):
         if path.name in DIAGRAMS:
             ours, theirs = solve(read_diagram(path))["expected_utility"], "not compared"
             if path.suffix == ".xml":
@@ -43,19 +44,15 @@ PARTS = {
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--part", choices=PARTS, action="append", help="only this part")
-    parser.add_argument("--quick", action="store_true")
-    arguments = parser.parse_args()
+    arguments = parser_of(__doc__, PARTS).parse_args()
     aims = {}
     for name in arguments.part or PARTS:
-        absent = name in ("streams", "diagrams") and not models_streams.DATA.exists()
+        absent = name in ("streams", "diagrams") and not PUBLIC_DATA.exists()
         for aim, met in (
             [(f"{name}: not run, since PUBLIC_DATA names no folder", False)] if absent else PARTS[name](arguments.quick)
         ):
             aims.setdefault(aim, []).append(bool(met))
-        print()
-    print("| aim | met |\n|---|---|")
+    print_head("aim", "met")
     for aim, met in aims.items():
         print(f"| {aim} | {'yes' if all(met) else 'NO'}: {sum(met)} of {len(met)} |")
     sys.exit(not all(map(all, aims.values())))

@@ -8,9 +8,8 @@ import pandas as pd
 import pyagrum
 from scipy.special import softmax
 
-from agentd.analysis.cases import draw_cases
 from agentd.fitting import borrowing, em
-from agentd.fitting.cases import Cases, blank_variable, with_parents
+from agentd.fitting.cases import blank_variable, with_parents
 from agentd.fitting.counts import by_cell, family_counts
 from agentd.fitting.hidden import propose_hidden
 from agentd.fitting.k2 import k2
@@ -21,17 +20,9 @@ from agentd.inference.query import Query
 from agentd.model.model import Model
 from agentd.model.parameters import Parameters
 from agentd.model.table import Table
-from agentd.model.variable import NONE
+from benchmarks.console import print_head
 from benchmarks.networks import generate, model_named, to_pyagrum
-
-
-def drawn(model, rows, rng, missing=0.0):
-    states = draw_cases(model, Parameters.prior(model), rows, rng)
-    return Cases.of(model.nodes, np.where(rng.random(states.shape) < missing, NONE, states))
-
-
-def unlearned(model):
-    return Model(with_parents(model.nodes, {node.name: node.parents for node in model.nodes}))
+from tests.fitting.worlds import drawn, unlearned
 
 
 def peer_learner(model, cases):
@@ -55,11 +46,18 @@ def structure(quick):
         arcs_of({node.name: node.parents for node in model.nodes}),
         [model.nodes[v].name for v in model.order],
     )
-    k2(drawn(model, 50, np.random.default_rng(0)), order)
-    print("| alarm, 10,000 cases | K2: arcs missing or extra | pyAgrum's | times as fast ", end="")
-    print("| no order: edges missing or extra | pyAgrum's hill climbing | seconds |\n|---|---|---|---|---|---|---|")
+    k2(drawn(model, 50, 0), order)
+    print_head(
+        "alarm, 10,000 cases",
+        "K2: arcs missing or extra",
+        "pyAgrum's",
+        "times as fast",
+        "no order: edges missing or extra",
+        "pyAgrum's hill climbing",
+        "seconds",
+    )
     for seed in range(2 if quick else 5):
-        cases = drawn(model, 10_000, np.random.default_rng(seed))
+        cases = drawn(model, 10_000, seed)
         peer = peer_learner(model, cases)
         peer.useK2([peer.idFromName(name) for name in order])
         peer.useScoreK2()
@@ -87,14 +85,13 @@ def log_likelihood(model, theta, cases):
 
 
 def missing_values(quick):
-    print(
-        "| EM, 30% missing | log likelihood | pyAgrum's | times as fast | 90% intervals cover | from expected counts |"
+    print_head(
+        "EM, 30% missing", "log likelihood", "pyAgrum's", "times as fast", "90% intervals cover", "from expected counts"
     )
-    print("|---|---|---|---|---|---|")
-    em.fit(unlearned(model_named("asia")), drawn(model_named("asia"), 50, np.random.default_rng(0), 0.3))
+    em.fit(unlearned(model_named("asia")), drawn(model_named("asia"), 50, 0, 0.3))
     for name, rows in (("asia", 1000), ("sachs", 500), ("child", 300))[: 1 if quick else None]:
         truth = model_named(name)
-        model, cases = unlearned(truth), drawn(truth, rows, np.random.default_rng(0), 0.3)
+        model, cases = unlearned(truth), drawn(truth, rows, 0, 0.3)
         peer = peer_learner(truth, cases)
         peer.useSmoothingPrior(1)
         peer.useEM(1e-4)
@@ -128,16 +125,14 @@ def coverage(model, rows, seed):
 
 def hidden_variable(quick):
     """Three causes act on three symptoms through one variable, whose column is then withheld."""
-    print(
-        "| hidden variable, 5,000 cases | found in the right place | parameters saved | BIC gained |\n|---|---|---|---|"
-    )
+    print_head("hidden variable, 5,000 cases", "found in the right place", "parameters saved", "BIC gained")
     for seed in range(1 if quick else 3):
         truth = generate([[], [], [], [0, 1, 2], [3], [3], [3]], [3] * 7, "mediated", seed)
         sharp = Table.of(np.eye(3) * 0.7 + 0.1)
         truth = Model([*truth.nodes[:4], *(replace(node, table=sharp) for node in truth.nodes[4:])])
         seen = [node.name for node in truth.nodes if node.name != "v3"]
         blank = [blank_variable(name, truth.variables[name].states) for name in seen]
-        cases = drawn(truth, 5000, np.random.default_rng(seed)).over(Model(blank))
+        cases = drawn(truth, 5000, seed).over(Model(blank))
         proposals = propose_hidden(Model(with_parents(blank, k2(cases, seen))), cases)
         for best in proposals[:1]:
             right = (set(best.parents), best.children) == (set(seen[:3]), seen[3:])
@@ -210,8 +205,7 @@ def table_errors(true, rng):
 
 
 def sparse_rows(quick):
-    print(f"| five parents, 200 cases | mean error of plain counts | {' | '.join(METHODS)} |")
-    print("|---" * (len(METHODS) + 2) + "|")
+    print_head("five parents, 200 cases", "mean error of plain counts", *METHODS)
     for name, table in TABLES.items():
         rngs = map(np.random.default_rng, range(3 if quick else 20))
         plain, *others = np.mean([list(table_errors(table(rng), rng)) for rng in rngs], axis=0)

@@ -8,6 +8,7 @@ from scipy import stats
 from agentd.agentfile.reader import spec_of
 from agentd.network import editing
 from agentd.network.network import Network
+from benchmarks.console import print_head
 
 TOLERANCE = 1e-8
 WORN = {"states": ["no", "yes"], "table": [0.7, 0.3], "strength": "fixed"}
@@ -118,7 +119,7 @@ CHECKS = {
 
 
 def agreement(quick):
-    print("| case | beside | largest difference |\n|---|---|---|")
+    print_head("case", "beside", "largest difference")
     for name, check in CHECKS.items():
         pairs = (check(np.random.default_rng(seed)) for seed in range(3 if quick else 20))
         difference = np.max([np.abs(np.subtract(ours, true)).max() for ours, true in pairs])

@@ -12,7 +12,9 @@ from typing import NamedTuple
 import pandas as pd
 from river import datasets, linear_model, naive_bayes, preprocessing, tree
 
-DATA = Path(os.environ.get("PUBLIC_DATA", Path(__file__).parents[2] / "shared" / "data"))
+from benchmarks.console import print_head
+from tests.needs import PUBLIC_DATA
+
 FAILURE_KINDS = ("TWF", "HDF", "PWF", "OSF", "RNF")
 
 
@@ -48,14 +50,14 @@ OTHERS = {
     "Waveform": datasets.synth.Waveform(seed=1),
 }
 HEADER = (
-    "| stream | agentd | naive Bayes | regression | Hoeffding tree | below River's best "
-    "| form, columns | forgetting; loss with `--no-fading` |\n|---|---|---|---|---|---|---|---|"
-)
+    "stream", "agentd", "naive Bayes", "regression", "Hoeffding tree", "below River's best", "form, columns",
+    "forgetting; loss with `--no-fading`",
+)  # fmt: skip
 
 
 def halves(stream, folder):
     """Two files with the stream's lines as they are."""
-    files = [(DATA / "streams" / name).read_bytes().splitlines(keepends=True) for name in stream.files]
+    files = [(PUBLIC_DATA / "streams" / name).read_bytes().splitlines(keepends=True) for name in stream.files]
     lines = [line for file in files for line in file[1:]]
     paths = folder / "first.csv", folder / "second.csv"
     for path, part in zip(paths, (lines[: len(lines) // 2], lines[len(lines) // 2 :]), strict=True):
@@ -124,7 +126,7 @@ def _print_row(name, stream, paths):
 
 
 def report(quick):
-    print(HEADER)
+    print_head(*HEADER)
     for name, stream in list(STREAMS.items())[3:5] if quick else STREAMS.items():
         with tempfile.TemporaryDirectory() as folder:
             yield "each public stream: below River's best", _print_row(name, stream, halves(stream, Path(folder)))
@@ -132,7 +134,7 @@ def report(quick):
 
 def report_others(quick):
     """Tables that come with River, and some of its generators."""
-    print(HEADER)
+    print_head(*HEADER)
     for name, dataset in list(OTHERS.items())[: 1 if quick else None]:
         table = pd.DataFrame([{**row, "label": label} for row, label in dataset.take(6000)])
         with tempfile.TemporaryDirectory() as folder:

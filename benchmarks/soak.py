@@ -1,9 +1,8 @@
-"""Trials of the daemon under abuse, on loopback: python -m benchmarks.soak [--quick] [TRIAL...]
+"""Trials of the daemon under abuse, on loopback.
 
 Each prints rows of a table, and the exit status is 1 if any row missed its mark.
 """
 
-import argparse
 import asyncio
 import random
 import sys
@@ -19,6 +18,7 @@ import orjson
 
 from agentd.agent.sweep import REST
 from agentd.service.stream import TICK
+from benchmarks.console import parser_of, print_head, print_row
 from benchmarks.daemon_load import BASE, DEPLOYED_BROKER, Workload, driving
 from benchmarks.soak_rig import Plant, cpu_seconds, differences, resident_bytes, rig
 from tests.broker import wait_until
@@ -271,23 +271,14 @@ def run(trial, size):
 
 def main():
     by_name = {trial.__name__: trial for trial in TRIALS}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("trials", nargs="*", metavar="TRIAL", help=", ".join(by_name))
-    parser.add_argument(
-        "--quick", action="store_true", help="a tenth of each size; rows that need the full size cannot fail"
-    )
-    arguments = parser.parse_args()
-    if unknown := set(arguments.trials) - set(by_name):
-        parser.error(f"there is no trial {unknown.pop()}; choose from {', '.join(by_name)}")
+    quick = "a tenth of each size; rows that need the full size cannot fail"
+    arguments = parser_of(__doc__, by_name, quick).parse_args()
     missed = False
-    print("| trial | what | measured | met |\n|---|---|---|---|")
-    for name in arguments.trials or by_name:
+    print_head("trial", "what", "measured", "met")
+    for name in arguments.part or by_name:
         size = TRIALS[by_name[name]][0] // (10 if arguments.quick else 1)
         for finding in run(by_name[name], size):
-            print(
-                f"| {name}, {size:,} | {finding.what} | {finding.measured} | {'yes' if finding.met else 'NO'} |",
-                flush=True,
-            )
+            print_row(f"{name}, {size:,}", finding.what, str(finding.measured), "yes" if finding.met else "NO")
             missed |= not finding.met and not (arguments.quick and finding.timed)
     sys.exit(missed)
 

@@ -1,6 +1,5 @@
 """`agentd learn` and `agentd replay` beside River's naive Bayes, as whole commands; and the cost of decoding."""
 
-import argparse
 import compileall
 import json
 import os
@@ -17,6 +16,7 @@ import polars as pl
 import agentd
 from agentd.agentfile.reader import read_agent
 from agentd.ingest.decoder import Decoder
+from benchmarks.console import parser_of, print_head
 from benchmarks.tables_peer import EDGES, SENSORS
 
 KINDS = {"independent cases": ["--time", "none"], "a row each step": []}
@@ -72,8 +72,7 @@ def speed(agent, rows):
     with table.open() as lines:
         start.write_text("".join(islice(lines, 101)))
     peer_start = run("benchmarks.tables_peer", "learn", start)[0]
-    print(f"| {rows:,} rows | agentd, s | River, s | speed | start-up, s | speed beyond start-up | peak MB |")
-    print("|---" * 7 + "|")
+    print_head(f"{rows:,} rows", "agentd, s", "River, s", "speed", "start-up, s", "speed beyond start-up", "peak MB")
     for work in ("learn", "replay"):
         for kind, options in KINDS.items():
             seconds, peak, result = ours(work, agent, table, options)
@@ -85,11 +84,11 @@ def speed(agent, rows):
                 f"| {(theirs - peer_start) / (seconds - our_start):.1f}× | {peak:.0f} |"
             )
     many = peer["learn_many"][0]
-    print(f"\nRiver starts in {peer_start:.2f} s. Its `learn_many`, fed by pandas, takes {many:.1f} s.\n", flush=True)
+    print(f"\nRiver starts in {peer_start:.2f} s. Its `learn_many`, fed by pandas, takes {many:.1f} s.", flush=True)
 
 
 def memory(agent, rows):
-    print("| rows | `learn`: s, peak MB | `replay`: s, peak MB |\n|---|---|---|")
+    print_head("rows", "`learn`: s, peak MB", "`replay`: s, peak MB")
     for count in (rows, 10 * rows):
         table = write_table(agent.with_name("table.csv"), count)
         results = [ours(work, agent, table, []) for work in ("learn", "replay")]
@@ -109,7 +108,7 @@ def decoding(agent, rows):
         "a device's bare number": ("plain", 0.25),
         "a device's JSON for seven inputs": ("json", readings),
     }
-    print("| message | µs to decode |\n|---|---|")
+    print_head("message", "µs to decode")
     for kind, (prefix, document) in kinds.items():
         messages = [(f"{prefix}/e{number}", json.dumps(document).encode(), False) for number in range(1000)]
         times = []
@@ -123,18 +122,15 @@ def decoding(agent, rows):
 
 def main():
     parts = {"speed": speed, "memory": memory, "decoding": decoding}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a tenth of the rows")
-    parser.add_argument("--part", choices=parts)
-    arguments = parser.parse_args()
-    print(f"{os.cpu_count()} cores. Times include starting Python, with kernels already compiled.\n")
+    arguments = parser_of(__doc__, parts, "a tenth of the rows").parse_args()
+    print(f"{os.cpu_count()} cores. Times include starting Python, with kernels already compiled.")
     compileall.compile_dir(agentd.__path__[0], quiet=1)  # as installing does, and has done for River
     with tempfile.TemporaryDirectory() as folder:
         agent = write_agent(Path(folder))
-        if arguments.part != "decoding":
+        if arguments.part != ["decoding"]:
             for work in ("learn", "replay"):
                 ours(work, agent, write_table(agent.with_name("table.csv"), 1), [])
-        for name in [arguments.part] if arguments.part else parts:
+        for name in arguments.part or parts:
             parts[name](agent, 100_000 if arguments.quick else 1_000_000)
 
 
