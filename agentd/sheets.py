@@ -70,6 +70,17 @@ class Sheet:
         self.columns, self.size = stored.columns, stored.size
         self.dirty = np.zeros(len(stored.dirty), np.bool_)
 
+    def fill(self, stored: "Sheet") -> None:
+        """Copy the rows of a stored sheet of the same layout, into arrays that stay in place if they have room.
+
+        Under other blank rows the store starts the sheet anew, so then all of it is to be stored again.
+        """
+        self.grow(stored.size)
+        self.size = size = stored.size
+        for column, array in self.columns.items():
+            array[:size] = stored[column][:size]
+        self.dirty[:size] = stored.dirty[:size] | (_header(self) != _header(stored))
+
     def dirty_rows(self) -> np.ndarray:
         return self.dirty[: self.size].nonzero()[0]
 
@@ -137,7 +148,7 @@ def patch(sheet: Sheet, rows: np.ndarray, header: bool) -> dict[str, Any]:
 
 
 def apply_change(sheets: dict[str, Sheet], change: bytes) -> None:
-    """Play a record onto stored sheets. A header that differs from the stored one replaces the sheet."""
+    """Play a record onto stored sheets, which stay clean. A header other than the stored one replaces the sheet."""
     for name, edit in (msgpack.unpackb(change, strict_map_key=False) if change else {}).items():
         header = edit.get("header")
         if header and (name not in sheets or _header(sheets[name]) != header):
@@ -145,8 +156,9 @@ def apply_change(sheets: dict[str, Sheet], change: bytes) -> None:
             blank = {key: _unpack(row, descr_to_dtype(kind)).reshape(shape) for key, kind, shape, row in columns}
             sheets[name] = Sheet(name, blank, layout=layout)
         sheet = sheets[name]
+        new = slice(sheet.size, edit["size"])
         sheet.grow(edit["size"])
-        sheet.size = edit["size"]
+        sheet.size, sheet.dirty[new] = edit["size"], False
         rows = np.frombuffer(edit["rows"], "<i4")
         for array, packed in zip(sheet.columns.values(), edit["columns"], strict=True):
             _plain(array)[rows] = _plain(_unpack(packed, array.dtype)).reshape(len(rows), *array.shape[1:])

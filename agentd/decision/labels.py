@@ -21,9 +21,7 @@ class Labels:
         self.sheet = Sheet("label_requests", {"chance": np.nan, "until": np.inf})
         self.turns = Sheet("turns", {"next": -np.inf, "labelled": False})
         if old := saved.get(self.sheet.name):
-            self.sheet.grow(old.size)
-            for column in self.sheet.columns:
-                self.sheet[column][: old.size] = old[column][: old.size]
+            self.sheet.fill(old)
         self._open = set(np.isfinite(self.sheet["until"][: self.sheet.size]).nonzero()[0].tolist())
         self._step = step
         self._appetite = 0

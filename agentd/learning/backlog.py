@@ -11,7 +11,6 @@ import numpy as np
 from agentd.learning.frames import FORGET, LATE, PASS, STEPS, Frames
 from agentd.learning.late import STAGES
 from agentd.learning.policy import Policy
-from agentd.learning.records import fill
 from agentd.model.gaussian import CARRIER, carried
 from agentd.model.model import Model
 from agentd.model.variable import NONE, SOFT
@@ -41,8 +40,7 @@ class Backlog:
         layout = [self._room, policy.step, *([model.nodes[at].name, *model.nodes[at].states] for at in named)]
         self.sheet = sheet = Sheet(f"{BACKLOG}{owner}.{model.nodes[variable].name}", blank, layout=layout)
         if (stored := saved.get(sheet.name)) and stored.layout == layout:
-            sheet.grow(stored.size)
-            fill(sheet, stored)
+            sheet.fill(stored)
         self._serial = int(self._column("serial").max(initial=NONE)) + 1
         self._clocks = Sheet("", {"time": -np.inf})  # by entity: the end of its newest step
         self._stage = -np.inf

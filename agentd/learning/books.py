@@ -11,7 +11,7 @@ from agentd.learning.effective import derive_tables
 from agentd.learning.fading import EPOCHS
 from agentd.learning.names import Family, combinations_now, family_of, follow, name_of, states_now
 from agentd.learning.policy import Policy
-from agentd.learning.records import fill, ledger
+from agentd.learning.records import ledger
 from agentd.learning.scores import SCORE
 from agentd.learning.selection import TALLY, Selection
 from agentd.learning.structure import lay_out_families, lay_out_strata, lay_out_watched
@@ -117,7 +117,7 @@ class Books:
     def fill(self, saved: Saved) -> None:
         """Take over stored counts that fit."""
         for name, sheet in self.by_name.items():
-            fill(sheet, saved[name])
+            sheet.fill(saved[name])
         counts, cells = self.counts, self.counts.cells[: saved[CELLS].size]
         firsts = np.flatnonzero(cells["state"] == 0)
         firsts = firsts[firsts >= self.model.layout.size.max()]

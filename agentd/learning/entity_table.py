@@ -13,7 +13,6 @@ from agentd.learning.likeness import NEW, NOBODY, SUMS, Entities, Fleet, add_ent
 from agentd.learning.loans import Loans
 from agentd.learning.names import family_of
 from agentd.learning.policy import Policy
-from agentd.learning.records import fill
 from agentd.model.model import Model
 from agentd.model.variable import NONE
 from agentd.sheets import Saved, Sheet
@@ -41,8 +40,7 @@ class EntityTable:
         self.sheet, self.backup = (Sheet(kind + name, blank, layout=node.name) for kind in (OWN, BACKUP))
         for sheet in (self.sheet, self.backup):
             if stored := saved.get(sheet.name):
-                sheet.grow(stored.size)
-                fill(sheet, stored)
+                sheet.fill(stored)
         self._clock = 0.0  # the epoch to which all have faded
         self._elsewhere = self.fleet.sums.copy(), self.fleet.totals.copy()
         self._index()

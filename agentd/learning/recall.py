@@ -7,7 +7,7 @@ from agentd.learning.history import ENTITY, NO_STRETCH, STRETCH, History
 from agentd.learning.late import SPARE
 from agentd.learning.names import Family, combinations_now, follow, misfit, name_of, states_now
 from agentd.learning.policy import Policy
-from agentd.learning.records import fill, ledger
+from agentd.learning.records import ledger
 from agentd.learning.selection import WEIGHT
 from agentd.learning.structure import watched_variables
 from agentd.model.variable import NONE
@@ -78,9 +78,9 @@ class Recall:
     def _restore(self, stored: Sheet, runs: Sheet, past: Sheet | None) -> None:
         self._grow(stored.size)
         if past and stored.layout == self._entities.layout:
-            fill(self._entities, stored)
-            fill(self._runs, runs)
-            fill(self.stretches, past)
+            self._entities.fill(stored)
+            self._runs.fill(runs)
+            self.stretches.fill(past)
             return
         entities = self._entities["entity"][: stored.size]
         entities[:] = stored["entity"][: stored.size]

@@ -19,11 +19,3 @@ def ledger(name: str, room: int, size: int, layout: Any, **kinds: Any) -> Sheet:
     sheet.size, sheet.dirty = size, untouched((room,), np.bool_)
     sheet.dirty[:size] = True
     return sheet
-
-
-def fill(sheet: Sheet, stored: Sheet) -> None:
-    """Copy the rows of a stored sheet of the same layout."""
-    sheet.size = stored.size
-    for column, array in sheet.columns.items():
-        array[: sheet.size] = stored[column][: sheet.size]
-    sheet.dirty[: sheet.size] = stored.dirty[: sheet.size]

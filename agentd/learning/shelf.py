@@ -15,10 +15,7 @@ class Shelf:
         self._books = books
         self.sheet = Sheet(ASIDE, {"backup": False, "learned": None})
         if stored := saved.get(ASIDE):
-            self.sheet.grow(stored.size)
-            for column in ("backup", "learned"):
-                self.sheet[column][: stored.size] = stored[column][: stored.size]
-            self.sheet.dirty[: stored.size] = stored.dirty[: stored.size]
+            self.sheet.fill(stored)
 
     def refit(self, saved: Saved) -> list[str]:
         """Fill empty books from those of another model, and from the shelf. Returns notes on what has come back."""

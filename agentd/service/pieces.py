@@ -82,8 +82,6 @@ def read(database: Connection, wanted: Callable[[str], bool]) -> dict[str, Sheet
                 _read_sheet(database, sheets, name, size, _checked(*header))
         for record in _log(database):
             apply_change(sheets, msgpack.packb({name: edit for name, edit in unpack(record).items() if wanted(name)}))
-    for sheet in sheets.values():
-        sheet.dirty[:] = False
     return sheets
 
 

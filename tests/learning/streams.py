@@ -50,8 +50,6 @@ def stored(learner, sheets=None):
     """What a store holds once the learner's changes are committed."""
     sheets = {} if sheets is None else sheets
     apply_change(sheets, take_change(learner.sheets()))
-    for sheet in sheets.values():
-        sheet.dirty[:] = False
     return sheets
 
 

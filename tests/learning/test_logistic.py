@@ -159,6 +159,15 @@ def test_weights_are_stored_by_name(rig):
     assert rule(rig.agent.network) == before
 
 
+def test_weights_outlast_a_change_of_their_prior(rig):
+    before, edited = rule(rig.agent.network), PUMP.replace("[heat, load, make]", "{of: [heat, load, make], spread: 2}")
+    for _ in range(2):
+        rig.start(edited)
+        rig.tick(T + 3601)
+    rig.start(PUMP)
+    assert rule(rig.agent.network) == before
+
+
 def test_a_reset_can_be_undone_and_a_pause_holds(rig):
     before, learner = rule(rig.agent.network), rig.agent.learner
     learner.reset([0])

@@ -18,9 +18,7 @@ def learned_tables(saved: Saved) -> Sheet:
     """A row for each file: how many good rows it had, the sum of their hashes, and a hash of its bytes."""
     sheet = Sheet(SHEET, {"rows": np.int64(0), "sum": np.uint64(0), "bytes": np.uint64(0)})
     if SHEET in saved:
-        sheet.grow(saved[SHEET].size)
-        for column in sheet.columns:
-            sheet[column][: sheet.size] = saved[SHEET][column][: sheet.size]
+        sheet.fill(saved[SHEET])
     return sheet
 
 

@@ -19,7 +19,6 @@ from agentd.learning.gaussian.tallies import Walk, walk
 from agentd.learning.gaussian.weighing import describe_rows, joint_for, weigh_rows
 from agentd.learning.logistic.regression import WEIGHTS, Regression, cases_in
 from agentd.learning.policy import Policy
-from agentd.learning.records import fill
 from agentd.model.evidence import Described, Evidence
 from agentd.model.gaussian import Gaussian
 from agentd.model.model import Model
@@ -63,8 +62,7 @@ class Gaussians:
         self._backlogs = backlogs_for("numbers", model, policy, families, saved)
         for sheet in self.sheets:
             if (stored := saved.get(sheet.name)) and stored.layout == sheet.layout:
-                sheet.grow(stored.size)
-                fill(sheet, stored)
+                sheet.fill(stored)
         if policy.half_life is None:
             self._normals.series["clock"] = 0
         self._fit(range(count))

@@ -76,8 +76,6 @@ class ChangeLog:
                     await asyncio.sleep(0)
         if sheets is None:
             raise Unavailable(f"{self.stream} has no snapshot before its newest records")
-        for sheet in sheets.values():
-            sheet.dirty[:] = False
         self.last = span.stop - 1
         return sheets
 
