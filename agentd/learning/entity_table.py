@@ -83,8 +83,13 @@ class EntityTable:
         sheet, factor = self.sheet, 2 ** ((self._clock - epoch) / EPOCHS) if self._clock else 1.0
         for column in ("steps", "links"):
             sheet[column][: sheet.size] *= factor
-        sheet["epoch"][: sheet.size], sheet.dirty[: sheet.size], self._clock = epoch, True, epoch
+        self.skip_to(epoch)
         self._sum()
+
+    def skip_to(self, epoch: float) -> None:
+        """The time up to this epoch fades nothing more."""
+        sheet, self._clock = self.sheet, max(self._clock, float(epoch))
+        sheet["epoch"][: sheet.size], sheet.dirty[: sheet.size] = self._clock, True
 
     def forget(self, names: Iterable[str]) -> None:
         places = [self._place.pop(name) for name in names if name in self._place]

@@ -119,6 +119,10 @@ class EntityTables:
         for table in self.tables.values():
             table.forget(names)
 
+    def skip_to(self, epoch: int, variables: Iterable[int]) -> None:
+        for variable in self.tables.keys() & set(variables):
+            self.tables[variable].skip_to(epoch)
+
     def reset(self, variables: Iterable[int]) -> None:
         for variable in self.tables.keys() & set(variables):
             self.tables[variable].reset()

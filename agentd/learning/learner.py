@@ -146,7 +146,7 @@ class Learner:
         self.books.settle()
         self._recall.settle()
         carried = self._filter.sheets if self._filter else []
-        beside = [sheet for part in (self.gaussians, self.entity_tables) if part for sheet in part.sheets]
+        beside = [sheet for part in self._beside for sheet in part.sheets]
         return [*self.books.by_name.values(), self._shelf.sheet, *self._recall.sheets, *carried, *beside]
 
     def take_events(self) -> list[dict[str, Any]]:
@@ -196,8 +196,11 @@ class Learner:
         self._counts.tables["paused"][tables] = self._counts.tables_dirty[tables] = True
 
     def resume(self, variables: Iterable[int]) -> None:
-        tables = self._tables(variables)
+        tables = [table for table in self._tables(variables) if self._counts.tables["paused"][table]]
         self._counts.tables["paused"][tables], self._counts.tables_dirty[tables] = False, True
+        if not math.isnan(time := self._counts.clock["time"][0]):
+            for part in self._beside:
+                part.skip_to(math.ceil(time / self._counts.pace["epoch"][0]), tables)
 
     def paused(self) -> list[int]:
         return np.flatnonzero(self._counts.tables["paused"]).tolist()
@@ -208,9 +211,8 @@ class Learner:
         self._shelf.back_up(tables)
         if self.books.is_empty():  # so that data older than what was reset is not too old to count
             self._counts.clock["time"] = math.nan
-        for part in (self.gaussians, self.entity_tables):
-            if part:
-                part.reset(tables)
+        for part in self._beside:
+            part.reset(tables)
         self._start_again(tables)
 
     def undo_reset(self, variables: Iterable[int]) -> list[int]:
@@ -221,6 +223,11 @@ class Learner:
             self.entity_tables.undo_reset(tables)
         self._start_again(tables)
         return tables
+
+    @property
+    def _beside(self) -> list[Gaussians | EntityTables]:
+        """What learns beside the tables."""
+        return [part for part in (self.gaussians, self.entity_tables) if part]
 
     def _walk(self, entities: int, frames: Frames, out: Posteriors, loans: Loans | None = None) -> None:
         if self._filter:

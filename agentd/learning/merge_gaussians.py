@@ -93,6 +93,10 @@ class Follower(Summed):
         self._own.run(frames, entities, paused)
         return super().run(frames, entities, paused)
 
+    def skip_to(self, epoch: int, variables: Collection[int]) -> None:
+        self._own.skip_to(epoch, variables)
+        super().skip_to(epoch, variables)
+
     def reset(self, variables: Collection[int]) -> None:
         self._own.reset(variables)
 

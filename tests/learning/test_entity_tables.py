@@ -122,6 +122,17 @@ def test_own_cases_fade(tmp_path):
     assert tables_document(network)["variables"]["shake"]["rows"][0]["cases"] == pytest.approx(before / 2, rel=0.02)
 
 
+def test_the_time_of_a_pause_fades_no_own_cases(tmp_path):
+    rig = teach(Rig(tmp_path, PUMPS + "learning: {half_life: 10h}"))
+    learner = rig.agent.learner
+    before = learner.entity_tables.cases(1, "calm")[0]
+    learner.pause([1])
+    rig.observe(T + 2400 + 36_000, {"shake": "low"}, "rough")
+    learner.resume([1])
+    rig.observe(T + 2460 + 36_000, {"shake": "low"}, "rough")
+    assert learner.entity_tables.cases(1, "calm")[0] == pytest.approx(before, rel=0.02)
+
+
 def test_tables_learned_from_a_file_are_found_by_the_entitys_name(cli, tmp_path):
     agent, data = tmp_path / "pumps.yaml", tmp_path / "pumps.csv"
     agent.write_text(PUMPS)

@@ -197,6 +197,17 @@ def test_old_cases_fade(tmp_path):
     assert row["mean"] == pytest.approx(np.average(heats, weights=weights), rel=0.01)
 
 
+def test_the_time_of_a_pause_fades_nothing(tmp_path):
+    rig = Rig(tmp_path, PUMP + "learning: {half_life: 1h}")
+    stream(rig, np.arange(30.0))
+    before = rows(rig.agent.network)[0]["cases"]
+    rig.agent.learner.pause([1])
+    stream(rig, [1.0, 2.0], start=600)
+    rig.agent.learner.resume([1])
+    stream(rig, [3.0], start=602)
+    assert rows(rig.agent.network)[0]["cases"] == pytest.approx(before + 1, rel=0.05)
+
+
 @pytest.fixture
 def taught(tmp_path):
     rig, rng = Rig(tmp_path, PUMP), np.random.default_rng(6)
