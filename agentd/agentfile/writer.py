@@ -41,6 +41,7 @@ def write_agent(source: str | Path, network: Network, out: str | Path) -> None:
     document: dict[str, Any] = {"name": spec.name, "state": None}
     document |= {"variables" if key == "network" else key: value for key, value in written.items()}
     document |= {"state": _new_state(spec, out), "variables": variables}
+    document.pop("cluster", None)  # it holds the old state too
     if written.get("mqtt"):
         document["mqtt"] = {key: _moved(key, value, source, out) for key, value in written["mqtt"].items()}
     if spec.mqtt.stated_password:

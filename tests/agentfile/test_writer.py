@@ -6,6 +6,7 @@ from agentd.agentfile.reader import read_agent
 from agentd.agentfile.writer import write_agent
 from agentd.formats.files import write_model
 from agentd.model.parameters import Parameters
+from agentd.network.network import Network
 from tests.needs import CASES
 from tests.oracle import random_model
 
@@ -55,3 +56,12 @@ def test_settings_are_kept_and_the_old_state_is_left_behind(agent, tmp_path):
     assert again.model.nodes[0].states == ("true", "01", "null", "a: b", "1.0")
     assert (again.inputs[0].map, again.decisions[0].outcomes) == ({"1": "01", "x": None}, (0,))
     assert again.decisions[0].utility.max() == 1e-7
+
+
+def test_a_cluster_is_left_behind_with_its_state(agent, tmp_path):
+    spec = agent("""
+        cluster: {url: "nats://127.0.0.1:1"}
+        variables: {warm: {states: [no, yes]}}
+    """)
+    write_agent(spec.path, Network(spec.model), tmp_path / "out.yaml")
+    assert read_agent(tmp_path / "out.yaml").cluster is None
