@@ -11,6 +11,7 @@ from stat import S_IFDIR
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba.core import config, event
 
 from agentd import compiler
@@ -21,6 +22,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 _INTERPRETED = vars(config)["DISABLE_JIT"]
 
 _sources: dict[str, set[str]] = {}
+
+int64 = cast(Callable[[Any], int], np.int64)  # for kernels, in which `int` leaves a narrow integer as it is
 
 
 def kernel(**options: Any) -> Callable[[F], F]:
@@ -53,6 +56,14 @@ def subkernel(**options: Any) -> Callable[[F], F]:
         return cast(F, Subkernel(function, {"_nrt": False, "forceinline": True, **options}))
 
     return _as_it_is if _INTERPRETED else compile_
+
+
+def entry(compiled: Any, *example: Any) -> Callable[..., Any]:
+    """A kernel's machine code for arguments of just the types of `example`.
+
+    A plain call looks at each argument's type, which takes longer than a small query.
+    """
+    return compiled if _INTERPRETED else compiled.compile(tuple(map(compiled.typeof_pyval, example)))
 
 
 def _as_it_is(function: F) -> F:

@@ -60,7 +60,7 @@ class Handover:
         approximate = np.empty(len(asking), np.bool_)
         for row, (after, frame) in enumerate(zip([-1, *asking], [*asking, len(frames.kind)], strict=True)):
             if frame > after + 1 or row == len(asking):  # once at least, so that warming up loads its kernels
-                self._learner.run(Frames(*(column[after + 1 : frame] for column in frames)), entities, False)
+                self._learner.run(frames.take(slice(after + 1, frame)), entities, False)
             if row < len(asking):
                 estimate = self.estimate(Evidence(frames.readings, frames.likelihood).take(slice(frame, frame + 1)))
                 for column, found in zip(posteriors, self.of_beliefs(estimate), strict=True):

@@ -10,7 +10,7 @@ from agentd.agent.observations import Observations
 from agentd.agent.rules import build_rules
 from agentd.agent.soft_edges import soften_rows
 from agentd.agentfile.spec import Spec
-from agentd.learning.frames import FORGET, Frames
+from agentd.learning.frames import FORGET, Frames, blank_frames
 from agentd.model.evidence import Evidence
 from agentd.model.variable import NONE
 from agentd.sheets import Saved, Sheet
@@ -160,18 +160,7 @@ class Timeline:
         return steps.Context(self.rules, held, self._frames, self._paces)
 
     def _written(self) -> Frames:
-        written = slice(self.pace["frames"])
-        return Frames(*[column[written] for column in self._frames])
+        return self._frames.take(slice(self.pace["frames"]))
 
     def _blank_frames(self, count: int) -> Frames:
-        return Frames(
-            kind=np.zeros(count, np.int8),
-            entity=np.zeros(count, np.int32),
-            step=np.zeros(count, np.int64),
-            length=np.zeros(count, np.int64),
-            time=np.zeros(count),
-            readings=np.full((count, self._variables), NONE, np.int16),
-            labels=np.full((count, self._variables), NONE, np.int16),
-            likelihood=np.zeros((count, self.entities.held.likelihood.shape[1])),
-            chance=np.full(count, np.nan),
-        )
+        return blank_frames(count, self._variables, self.entities.held.likelihood.shape[1])

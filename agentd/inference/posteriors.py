@@ -14,3 +14,6 @@ class Posteriors(NamedTuple):
     p: np.ndarray  # float64 (rows, states of all targets)
     variance: np.ndarray  # the same shape; no columns where variances were not asked for
     log_evidence: np.ndarray  # float64 (rows,)
+
+    def take(self, rows: np.ndarray | slice) -> "Posteriors":
+        return Posteriors(self.p[rows], self.variance[rows], self.log_evidence[rows])

@@ -82,7 +82,7 @@ class Query:
         used, answer = (lanes.machine, lanes.answer) if lanes else (machine, batches.answer_rows)
         share_rows(answer, used, evidence, out, threads_for(used, shape[0], threads, self.memory - runner.bytes))
         if lanes and len(unlikely := np.flatnonzero(np.isnan(out.log_evidence))):
-            again = Posteriors(*(column[unlikely] for column in out))
+            again = out.take(unlikely)
             batches.answer_rows(machine, evidence.take(unlikely), again)
             out.p[unlikely], out.log_evidence[unlikely] = again.p, again.log_evidence
         return out

@@ -34,7 +34,7 @@ def share_rows(
         return
     size = -(-len(out.p) // threads)
     ranges = [slice(start, start + size) for start in range(0, len(out.p), size)]
-    own, *others = [(evidence.take(rows), Posteriors(*(column[rows] for column in out))) for rows in ranges]
+    own, *others = [(evidence.take(rows), out.take(rows)) for rows in ranges]
     with ThreadPoolExecutor(len(others)) as pool:
         running = [pool.submit(answer, copy_of(machine), *part) for part in others]
         answer(machine, *own)

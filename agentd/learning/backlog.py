@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from agentd.learning.frames import FORGET, LATE, PASS, STEPS, Frames
+from agentd.learning.frames import FORGET, LATE, PASS, STEPS, Frames, blank_frames
 from agentd.learning.late import STAGES
 from agentd.learning.policy import Policy
 from agentd.model.gaussian import CARRIER, carried
@@ -18,6 +18,7 @@ from agentd.sheets import Saved, Sheet
 
 BACKLOG = "learning.runs.backlog."
 
+_OF_FRAMES = "entity", "step", "length", "time"
 Rows = dict[str, np.ndarray]  # some of a backlog's, by column
 
 
@@ -63,7 +64,7 @@ class Backlog:
         np.fmax.at(self._clocks["time"], frames.entity[ended], frames.time[ended])
         unlabelled = np.flatnonzero((kind == STEPS) & (labels == NONE) & (frames.readings[:, self.variable] < 0))
         if len(unlabelled):
-            yield from self._hold(self._rows_of(Frames(*(column[unlabelled] for column in frames))))
+            yield from self._hold(self._rows_of(frames.take(unlabelled)))
         if kind[-1] == LATE and labels[-1] != NONE:
             yield from self._label(int(frames.entity[-1]), int(frames.step[-1]), int(frames.length[-1]), labels[-1])
         if kind[-1] == FORGET:
@@ -129,24 +130,19 @@ class Backlog:
             first = self._model.layout.state_start[self._numbers]
             numbers[read] = (frames.likelihood[:, first] - frames.likelihood[:, first + 1])[read]
         own = {"states": np.maximum(states[:, self._others], NONE), "numbers": numbers}
-        return own | {column: getattr(frames, column) for column in ("entity", "step", "length", "time")}
+        return own | {column: getattr(frames, column) for column in _OF_FRAMES}
 
     def _frames(self, rows: Rows, state: int) -> Iterator[Frames]:
         """One, unless there are no rows."""
         model, count = self._model, len(rows["entity"])
         if not count:
             return
-        readings, labels = np.full((2, count, len(model.nodes)), NONE, np.int16)
-        readings[:, self._others], labels[:, self.variable] = rows["states"], state
-        readings[:, self._numbers] = np.where(np.isnan(rows["numbers"]), NONE, SOFT)
-        likelihood = np.zeros((count, model.layout.state_start[-1]))
-        likelihood[:, model.layout.state_start[self._numbers, None] + np.arange(len(CARRIER))] = carried(
-            rows["numbers"]
-        )
-        yield Frames(
-            np.full(count, STEPS, np.int8), rows["entity"], rows["step"], rows["length"], rows["time"], readings,
-            labels, likelihood, np.full(count, np.nan),
-        )  # fmt: skip
+        frames = blank_frames(count, len(model.nodes), model.layout.state_start[-1])
+        frames.kind[:], frames.labels[:, self.variable], frames.readings[:, self._others] = STEPS, state, rows["states"]
+        frames.readings[:, self._numbers] = np.where(np.isnan(rows["numbers"]), NONE, SOFT)
+        carriers = model.layout.state_start[self._numbers, None] + np.arange(len(CARRIER))
+        frames.likelihood[:, carriers] = carried(rows["numbers"])
+        yield frames._replace(**{column: rows[column] for column in _OF_FRAMES})
 
 
 def backlogs_for(owner: str, model: Model, policy: Policy, families: Sequence[set[int]], saved: Saved) -> list[Backlog]:
@@ -161,6 +157,6 @@ def pieces(backlogs: Sequence[Backlog], frames: Frames) -> Iterator[tuple[Frames
     count = len(frames.kind)
     cuts = np.flatnonzero(np.any([each.cuts(frames)[:-1] for each in backlogs], axis=0)) + 1 if backlogs else ()
     for start, end in pairwise([0, *cuts, count] if count else ()):
-        yield (piece := Frames(*(column[start:end] for column in frames)) if end - start < count else frames), NONE
+        yield (piece := frames.take(slice(start, end)) if end - start < count else frames), NONE
         for backlog in backlogs:
             yield from ((past, backlog.variable) for past in backlog.take(piece))

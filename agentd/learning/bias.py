@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agentd.kernel import subkernel
 from agentd.learning.counts import TINY
-from agentd.learning.parts import part
 from agentd.model.variable import NONE
 
 LIKELY = 0.05  # the chance, at one look, that fair labels are corrected for bias, which costs them little
@@ -28,7 +28,7 @@ class Fit(NamedTuple):
     luck: float  # the chance that labels which go by the readings would fit it as well
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def telling_feature(strata: np.ndarray, feature_start: np.ndarray, episodes: float) -> tuple[int, float]:
     """The feature that differs most between labelled steps and all steps, and the chance that fair labels would give
     some feature such a difference.
@@ -53,14 +53,14 @@ def telling_feature(strata: np.ndarray, feature_start: np.ndarray, episodes: flo
     return best, features * _tail(best_score)
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def stratum_weight(strata: np.ndarray, first: int, end: int, stratum: int) -> float:
     """A stratum's share of all steps, over its share of the labelled ones; 1 if it has no label."""
     share = _labelled(strata, stratum, stratum + 1) / _labelled(strata, first, end)
     return _steps(strata, stratum, stratum + 1) / _steps(strata, first, end) / share if share > TINY else 1.0
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def least_weight(strata: np.ndarray, first: int, end: int) -> float:
     """That of the stratum which is labelled most eagerly."""
     least = 1.0
@@ -69,7 +69,7 @@ def least_weight(strata: np.ndarray, first: int, end: int) -> float:
     return least
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def uncovered(strata: np.ndarray, first: int, end: int) -> float:
     """The share of all steps that lie in strata without a label, of which no weights can tell."""
     steps = 0.0
@@ -78,7 +78,7 @@ def uncovered(strata: np.ndarray, first: int, end: int) -> float:
     return steps / _steps(strata, first, end)
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def rate_by_readings(strata: np.ndarray, first: int, end: int, rate: np.ndarray) -> float:
     """The base rate if being labelled goes by the feature alone: r_y = Σ_s P(s) P(y | s, labelled).
 
@@ -100,7 +100,7 @@ def rate_by_readings(strata: np.ndarray, first: int, end: int, rate: np.ndarray)
     return variance
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def rate_by_state(strata: np.ndarray, first: int, end: int, independence: float, work: np.ndarray) -> Fit:
     """The base rate if being labelled goes by the true state alone, in `work[0]`.
 
@@ -145,7 +145,7 @@ def rate_by_state(strata: np.ndarray, first: int, end: int, independence: float,
     return Fit(holds, noise * _vagueness(strata, first, end, rate, labels), luck)
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _vagueness(strata: np.ndarray, first: int, end: int, rate: np.ndarray, labels: np.ndarray) -> float:
     """Σ_y 1 / I_y, with the information I_y = Σ_s (P(s | y) − P(s))² / (P(s) (1 − r_y)²) that a step has on r_y."""
     steps, vagueness = _steps(strata, first, end), 0.0
@@ -159,7 +159,7 @@ def _vagueness(strata: np.ndarray, first: int, end: int, rate: np.ndarray, label
     return vagueness
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _divergence(strata: np.ndarray, first: int, end: int) -> float:
     """KL(labelled ‖ all)."""
     labelled, steps, divergence = _labelled(strata, first, end), _steps(strata, first, end), 0.0
@@ -170,7 +170,7 @@ def _divergence(strata: np.ndarray, first: int, end: int) -> float:
     return divergence
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _deviations(chi_square: float, freedom: float) -> float:
     """The normal deviate that is about as rare as a χ², also far out in the tail; 0 for one below its mean.
 
@@ -182,12 +182,12 @@ def _deviations(chi_square: float, freedom: float) -> float:
     return (1 - 1 / (3 * (chi_square - k))) * math.sqrt(chi_square - k - k * math.log(chi_square / k))
 
 
-@part()
+@subkernel()
 def _tail(deviations: float) -> float:
     return math.erfc(deviations / math.sqrt(2)) / 2
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _labelled(strata: np.ndarray, first: int, end: int) -> float:
     total = 0.0
     for row in range(1, len(strata)):
@@ -196,7 +196,7 @@ def _labelled(strata: np.ndarray, first: int, end: int) -> float:
     return total
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _steps(strata: np.ndarray, first: int, end: int) -> float:
     """All steps in some strata. A late label can be of a step from before the strata were kept."""
     total = 0.0

@@ -6,14 +6,14 @@ aligned to multiples of their length, so they depend only on which steps were co
 
 import numpy as np
 
-from agentd.kernel import kernel
+from agentd.kernel import int64, kernel, subkernel
 from agentd.learning.counts import BLOCKS, TINY, Counts
-from agentd.learning.parts import int64, part, pointer_to
+from agentd.learning.pointers import pointer_to
 
 STALE = 1 / 64  # a block that has faded this far makes way for a new one
 
 
-@part()
+@subkernel()
 def slot_of(counts: Counts, variable: int, step: int) -> int:
     """The slot of the block that has a step."""
     table = counts.tables[variable]
@@ -26,7 +26,7 @@ def slot_of(counts: Counts, variable: int, step: int) -> int:
     return _new_slot(counts, variable, step)
 
 
-@part()
+@subkernel()
 def add_to_block(counts: Counts, first: int, size: int, state: int, slot: int, amount: float) -> None:
     """C_x += a, and with it the sums over the blocks of C_x², of C_y ΣC, and of the same between neighbours."""
     held = counts.blocks[first + state, slot]
@@ -46,7 +46,7 @@ def add_to_block(counts: Counts, first: int, size: int, state: int, slot: int, a
     counts.blocks_dirty[first + state, slot] = True
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def reweigh_states(counts: Counts, variable: int, weights: np.ndarray) -> None:
     """Make a table what it would be had each state's steps been counted with this weight. It is left to derive."""
     family = counts.families[variable]
@@ -62,7 +62,7 @@ def reweigh_states(counts: Counts, variable: int, weights: np.ndarray) -> None:
     _sum_blocks(counts, variable)
 
 
-@part()
+@subkernel()
 def _beside(counts: Counts, cell: int, slot: int) -> float:
     before = counts.blocks[cell, slot - 1] if slot > 0 else 0.0
     return before + (counts.blocks[cell, slot + 1] if slot + 1 < BLOCKS else 0.0)
@@ -73,7 +73,7 @@ def sum_blocks(counts: Counts, variable: int) -> None:
     _sum_blocks(pointer_to(counts), variable)
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _sum_blocks(counts: Counts, variable: int) -> None:
     """Work out afresh, for each of a variable's tallies, the sums that `add_to_block` keeps."""
     family = counts.families[variable]
@@ -101,7 +101,7 @@ def _sum_blocks(counts: Counts, variable: int) -> None:
                 cell.lag_products += total * beside
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _new_slot(counts: Counts, variable: int, step: int) -> int:
     table = counts.tables[variable]
     counts.tables_dirty[variable] = True
@@ -130,7 +130,7 @@ def _new_slot(counts: Counts, variable: int, step: int) -> int:
     return slot
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _pack(counts: Counts, variable: int) -> None:
     """Drop the stale blocks, and join the slots that hold the same block."""
     table, used = counts.tables[variable], 0
@@ -150,7 +150,7 @@ def _pack(counts: Counts, variable: int) -> None:
         _sum_blocks(counts, variable)
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _move(counts: Counts, variable: int, slot: int, target: int, share: float) -> None:
     """Empty a slot, and add a share of what it held to another."""
     family = counts.families[variable]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agentd.inference.products import unsigned
-from agentd.learning.parts import part
+from agentd.kernel import subkernel
 from agentd.learning.records import record
 from agentd.model.variable import NONE
 
@@ -123,7 +123,7 @@ class Counts(NamedTuple):
     stamp: np.ndarray
 
 
-@part()
+@subkernel()
 def combination_of(counts: Counts, variable: int, case: np.ndarray) -> int:
     """The combination of a variable's parent states; NONE unless the case has a state for the whole family."""
     if case[variable] < 0:
@@ -138,12 +138,12 @@ def combination_of(counts: Counts, variable: int, case: np.ndarray) -> int:
     return combination
 
 
-@part()
+@subkernel()
 def is_learning(counts: Counts, variable: int) -> bool:
     return counts.families[variable].learns and not (counts.tables[variable].paused or counts.pace[0].frozen)
 
 
-@part()
+@subkernel()
 def open_tally(counts: Counts, variable: int, key: int) -> int:
     """The first cell of a tally that is about to be written."""
     family, dirty = counts.families[unsigned(variable)], counts.cells_dirty
@@ -160,7 +160,7 @@ def open_tally(counts: Counts, variable: int, key: int) -> int:
     return first
 
 
-@part()
+@subkernel()
 def report(counts: Counts, kind: int, variable: int, detail: int, time: float) -> None:
     pace = counts.pace[0]
     if pace.events < len(counts.events):

@@ -7,10 +7,10 @@ import numpy as np
 
 from agentd.inference.layout import Machine
 from agentd.inference.machine import family_posteriors, posterior, tell_row
+from agentd.kernel import subkernel
 from agentd.learning.counts import Counts
 from agentd.learning.history import History
 from agentd.learning.moments import Members, match_families
-from agentd.learning.parts import part
 from agentd.learning.records import record
 from agentd.learning.selection import Selection
 
@@ -43,7 +43,7 @@ class Desk(NamedTuple):
     matcher: Machine  # of every family, from a case
 
 
-@part()
+@subkernel()
 def predict(desk: Desk, readings: np.ndarray, likelihood: np.ndarray) -> bool:
     """Put the beliefs in `scratch.p`, or zeros if the readings are impossible. False if there is no plan for them."""
     if desk.plans[0].predictor != PLANNED:
@@ -53,7 +53,7 @@ def predict(desk: Desk, readings: np.ndarray, likelihood: np.ndarray) -> bool:
     return True
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def learn_partial(
     counts: Counts, matcher: Machine, scratch: Scratch, likelihood: np.ndarray, scale: float, mass: float, before: float
 ) -> None:
@@ -63,7 +63,7 @@ def learn_partial(
         match_families(counts, scratch.chosen[0], scratch.posteriors, scale, mass, before)
 
 
-@part()
+@subkernel()
 def case_weight(weights: np.ndarray) -> float:
     """The weight of a case in families that are learned through its labels."""
     for position in range(len(weights)):

@@ -7,9 +7,9 @@ probability. Steps enter as the effective cases that they are, and no one run is
 import math
 from typing import Any
 
+from agentd.kernel import subkernel
 from agentd.learning.counts import CALM, Counts, report
 from agentd.learning.fading import shrink
-from agentd.learning.parts import part
 from agentd.model.variable import NONE
 
 DRIFT = 0  # the kind of event
@@ -24,7 +24,7 @@ KEPT = 4.0  # cases after it is widened
 _LOG_REST = math.log(1 - SHIFT)
 
 
-@part()
+@subkernel()
 def watch(counts: Counts, variable: int, combination: int, state: int, run: Any, length: int) -> bool:
     """Test steps that follow an open run, against their row as it is without them. True if it has drifted.
 
@@ -52,7 +52,7 @@ def watch(counts: Counts, variable: int, combination: int, state: int, run: Any,
     return cell.surprise > ALARM
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def widen(counts: Counts, variable: int, key: int, time: float) -> None:
     """Report a row's drift, and shrink what it has learned to `KEPT` cases. The row is left to derive."""
     family = counts.families[variable]

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from agentd.inference.products import unsigned
-from agentd.kernel import kernel
+from agentd.kernel import kernel, subkernel
 from agentd.learning.counts import CALM, TINY, Counts
-from agentd.learning.parts import part, pointer_to
+from agentd.learning.pointers import pointer_to
 
 FEW_RUNS, MANY_RUNS = 20.0, 40.0
 MOST_CORRELATION = 0.9
 
 
-@part()
+@subkernel()
 def dependence(counts: Counts, first: int, size: int, follows_itself: bool, freshness: float) -> float:
     """d: how many of a tally's steps are worth one case.
 
@@ -62,7 +62,7 @@ def dependence(counts: Counts, first: int, size: int, follows_itself: bool, fres
     return max(min(d, max(n, length)), 1.0, weight_squares * per_step)
 
 
-@part()
+@subkernel()
 def _slowness(correlation: float, blocks: float) -> float:
     """(1 + ρ) / (1 − ρ): what a correlation ρ between neighbouring blocks adds to the variance of their mean.
 
@@ -74,7 +74,7 @@ def _slowness(correlation: float, blocks: float) -> float:
     return (1 + believed) / (1 - believed)
 
 
-@part()
+@subkernel()
 def derive(counts: Counts, variable: int, key: int) -> None:
     """Set the row that a tally serves: α = prior + independent cases + trust × (N / d + partial / d_partial).
 
@@ -118,18 +118,18 @@ def derive(counts: Counts, variable: int, key: int) -> None:
     counts.stamp[variable] = counts.stamp[-1]
 
 
-@part()
+@subkernel()
 def _freshness(table: Any) -> float:
     return max(float(table.freshness[table.used - 1]), TINY) if table.used else 1.0
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def derive_row(counts: Counts, variable: int, key: int) -> None:
     """`derive`, compiled once for the callers that are in no hurry."""
     derive(counts, variable, key)
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def derive_table(counts: Counts, variable: int) -> None:
     counts.tables[variable].stale = False
     for key in range(counts.families[variable].first_key, counts.families[variable].end_key):

@@ -73,12 +73,12 @@ class EntityTables:
             taught = {variable for variable in learning if late == NONE or late in self._families[variable]}
             for some, loans in self._counted(piece, taught):
                 if late == NONE:
-                    take(some, Posteriors(*[column[answered:] for column in out]), loans)
+                    take(some, out.take(slice(answered, None)), loans)
                     answered += int(np.count_nonzero(some.kind == BELIEVE))
 
     def _counted(self, frames: Frames, learning: set[int]) -> Iterator[tuple[Frames, Loans]]:
         for start, end in pairwise(self._cuts(frames.time)):
-            some = Frames(*[column[start:end] for column in frames])
+            some = frames.take(slice(start, end))
             for variable in learning:
                 self.tables[variable].fade(float(some.time[0]))
             rows, entity = np.unique(np.where(some.kind == CASE, NONE, some.entity), return_inverse=True)

@@ -2,33 +2,33 @@
 
 import math
 
+from agentd.kernel import subkernel
 from agentd.learning.counts import BLOCKS, Counts
 from agentd.learning.effective import derive_table
-from agentd.learning.parts import part
 
 EPOCHS = 64
 FORGOTTEN = 20 * EPOCHS  # steps older than this are worth less than a millionth, and are not counted
 
 
-@part()
+@subkernel()
 def epoch_of(counts: Counts, time: float) -> float:
     """The epoch of a step that ends at a time. What has no time is of the present."""
     time = counts.clock[0].time if math.isnan(time) else time
     return 0.0 if math.isnan(time) else float(math.ceil(time / counts.pace[0].epoch))
 
 
-@part()
+@subkernel()
 def left_after(epochs: float) -> float:
     return 2.0 ** (-max(epochs, 0.0) / EPOCHS)
 
 
-@part()
+@subkernel()
 def freshness(counts: Counts, time: float) -> float:
     """What a case of that time counts for now."""
     return left_after(epoch_of(counts, math.nan) - epoch_of(counts, time)) if counts.pace[0].epoch else 1.0
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def shrink(counts: Counts, first: int, size: int, factor: float, block_factor: float) -> None:
     """Scale what a tally has learned, but not the number of its steps."""
     for position in range(first, first + size):
@@ -54,7 +54,7 @@ def shrink(counts: Counts, first: int, size: int, factor: float, block_factor: f
                 counts.blocks_dirty[position, slot] = True
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def fade(counts: Counts, time: float) -> float:
     """Fade every table that is not paused up to a time, and return the factor.
 

@@ -13,13 +13,12 @@ import numpy as np
 from agentd.inference.filtering import Stepper, advance, copy_carried, stepper_of
 from agentd.inference.posteriors import Posteriors
 from agentd.inference.slopes import Chain, chain_of, put_carried, state_variances, with_carried
-from agentd.kernel import kernel
+from agentd.kernel import kernel, subkernel
 from agentd.learning.carried import ANY_STEP, Carried, Carrying
 from agentd.learning.desk import Desk
-from agentd.learning.frames import BELIEVE, FORGET, LATE, PASS, STEPS, Frames, blank_frames
+from agentd.learning.frames import BELIEVE, FORGET, LATE, PASS, STEPS, Frames, blank_frames, state_in
 from agentd.learning.loans import Loans, lend, loans_of
 from agentd.learning.loop import walk
-from agentd.learning.parts import part
 from agentd.learning.policy import Policy
 from agentd.learning.records import record
 from agentd.model.evidence import Evidence
@@ -120,7 +119,7 @@ def _walk_in_time(
     return 0
 
 
-@part()
+@subkernel()
 def _cut(bench: Bench, frames: Frames, frame: int, second: bool) -> bool:
     """Put a frame's first or second piece in `bench.piece`, and tell whether another follows.
 
@@ -152,25 +151,24 @@ def _cut(bench: Bench, frames: Frames, frame: int, second: bool) -> bool:
     return more
 
 
-@part()
+@subkernel()
 def _keep(carried: np.ndarray, carrying: Carrying, row: int) -> None:
     for state in range(len(carried)):
         carrying.belief_dirty[row, state] |= carried[state, 0] > 0 or carrying.belief[row, state, 0] > 0
     copy_carried(carried, carrying.belief[row])
 
 
-@part()
+@subkernel()
 def _end_steps(bench: Bench, carrying: Carrying, row: int) -> None:
     piece = bench.piece
     _keep(bench.after, carrying, row)
     for position in range(len(bench.variables)):
-        reading, label = piece.readings[0, bench.variables[position]], piece.labels[0, bench.variables[position]]
-        known = max(reading, NONE) if label == NONE else label
+        known = max(state_in(piece, 0, bench.variables[position]), NONE)
         carrying.case[row, position] = known if piece.kind[0] == STEPS else NONE
     carrying.step[row], carrying.dirty[row] = piece.step[0] + piece.length[0], True
 
 
-@part()
+@subkernel()
 def _label_last_case(bench: Bench, carrying: Carrying, row: int) -> None:
     piece = bench.piece
     for position in range(len(bench.variables)):
@@ -179,7 +177,7 @@ def _label_last_case(bench: Bench, carrying: Carrying, row: int) -> None:
             carrying.case[row, position], carrying.dirty[row] = label, True
 
 
-@part()
+@subkernel()
 def _start_anew(stepper: Stepper, carrying: Carrying, row: int) -> None:
     _keep(stepper.uniform, carrying, row)
     for position in range(carrying.case.shape[1]):

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agentd.kernel import subkernel
 from agentd.model.variable import NONE
 
 BELIEVE = 0  # answer from `readings`, as they stand within `step`
@@ -31,6 +32,9 @@ class Frames(NamedTuple):
     likelihood: np.ndarray  # float64 (frames, all states), or no columns while no reading is soft
     chance: np.ndarray  # float64: the known chance with which the labels were asked for; else NaN; 0 if none could come
 
+    def take(self, rows: np.ndarray | slice) -> "Frames":
+        return Frames(*[column[rows] for column in self])
+
 
 def blank_frames(count: int, variables: int, states: int) -> Frames:
     """To be filled in. As they are, they ask for beliefs from no readings."""
@@ -39,3 +43,16 @@ def blank_frames(count: int, variables: int, states: int) -> Frames:
         np.zeros(count, np.int8), np.zeros(count, np.int32), np.zeros(count, np.int64), np.zeros(count, np.int64),
         np.zeros(count), readings, readings.copy(), np.zeros((count, states)), np.full(count, np.nan),
     )  # fmt: skip
+
+
+@subkernel()
+def state_in(frames: Frames, frame: int, variable: int) -> int:
+    """A variable's label, or else its reading."""
+    label = frames.labels[frame, variable]
+    return frames.readings[frame, variable] if label == NONE else label
+
+
+@subkernel()
+def overlay(case: np.ndarray, frames: Frames, frame: int) -> None:
+    for variable in range(len(case)):
+        case[variable] = state_in(frames, frame, variable)

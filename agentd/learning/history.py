@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agentd.learning.parts import part
+from agentd.kernel import subkernel
 from agentd.learning.records import record
 from agentd.model.variable import NONE
 
@@ -49,22 +49,22 @@ class History(NamedTuple):
     dirty: np.ndarray
 
 
-@part()
+@subkernel()
 def place_after(history: History, place: int) -> int:
     return place + 1 if place + 1 < len(history.stretches) else 1
 
 
-@part()
+@subkernel()
 def end_of(history: History, place: int) -> int:
     return history.stretches[place].step + history.stretches[place].length
 
 
-@part()
+@subkernel()
 def adjoin(history: History, earlier: int, later: int) -> bool:
     return earlier != NO_STRETCH and later != NO_STRETCH and end_of(history, earlier) == history.stretches[later].step
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def append(
     history: History, row: int, step: int, length: int, time: float, readings: np.ndarray, case: np.ndarray,
     weights: np.ndarray, may_join: bool,
@@ -87,7 +87,7 @@ def append(
         _link(history, row, newest, place)
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def split(history: History, place: int, step: int, seconds: float) -> int:
     """Move the steps from `step` on, of `seconds` each, to a stretch of their own at the next place, which is free."""
     later = place_after(history, history.stretches[NO_STRETCH].next)
@@ -103,7 +103,7 @@ def split(history: History, place: int, step: int, seconds: float) -> int:
     return later
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def join_previous(history: History, place: int) -> None:
     """Let the stretch before take this one in, if they now have the same case."""
     stretch = history.stretches[place]
@@ -123,7 +123,7 @@ def join_previous(history: History, place: int) -> None:
     history.entities_dirty[stretch.entity] = True
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def drop_through(history: History, place: int) -> None:
     """Drop a stretch, and all that its entity has before it."""
     stretch = history.stretches[place]
@@ -140,7 +140,7 @@ def drop_through(history: History, place: int) -> None:
         place = history.stretches[place].previous
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _link(history: History, row: int, previous: int, place: int) -> None:
     """Take the next place, for a stretch that follows `previous`."""
     ring, stretch, entity = history.stretches[NO_STRETCH], history.stretches[place], history.entities[row]
@@ -158,7 +158,7 @@ def _link(history: History, row: int, previous: int, place: int) -> None:
     history.entities_dirty[row] = True
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _continues(history: History, earlier: int, later: int) -> bool:
     same = adjoin(history, earlier, later)
     for variable in range(history.cases.shape[1]):

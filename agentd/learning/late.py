@@ -6,12 +6,12 @@ label had come in time, a correction replaces what it corrects, and a repeat cha
 
 import math
 
+from agentd.kernel import int64, subkernel
 from agentd.learning.counts import is_learning
 from agentd.learning.desk import PLANNED, Desk, case_weight, learn_partial, predict
 from agentd.learning.fading import freshness
 from agentd.learning.history import NO_STRETCH, adjoin, drop_through, end_of, join_previous, place_after, split
 from agentd.learning.moments import choose_partial
-from agentd.learning.parts import int64, part
 from agentd.learning.recount import recount_families
 from agentd.learning.scores import score
 from agentd.learning.selection import band_of, correct, make_sure
@@ -22,7 +22,7 @@ STAGES = 256  # the window closes on this many parts of its length, one at a tim
 SPARE = 3  # places kept free: for a new stretch, and a cut at each end of a label
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def label_late(desk: Desk, row: int, variable: int, state: int, start: int, end: int, chance: float) -> None:
     """Label an entity's steps from `start` up to `end`, as far as they lie within the window."""
     history, pace = desk.history, desk.counts.pace[0]
@@ -35,7 +35,7 @@ def label_late(desk: Desk, row: int, variable: int, state: int, start: int, end:
     _relabel(desk, place, variable, state, start, end, chance, False)
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def close_window(desk: Desk, row: int) -> None:
     """Give `otherwise` to an entity's steps that no label can reach any more."""
     history, pace = desk.history, desk.counts.pace[0]
@@ -53,7 +53,7 @@ def close_window(desk: Desk, row: int) -> None:
         _close(desk, row, end)
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def make_room(desk: Desk) -> None:
     """Free the next places of the ring. Steps that leave it early have their window closed early."""
     history = desk.history
@@ -66,7 +66,7 @@ def make_room(desk: Desk) -> None:
             drop_through(history, place)
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _close(desk: Desk, row: int, end: int) -> None:
     history, entity = desk.history, desk.history.entities[row]
     if end <= entity.closed:
@@ -92,7 +92,7 @@ def _close(desk: Desk, row: int, end: int) -> None:
         entity.closing = history.stretches[entity.closing].next
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _relabel(
     desk: Desk, place: int, variable: int, state: int, start: int, end: int, chance: float, closing: bool
 ) -> None:
@@ -134,12 +134,12 @@ def _relabel(
         place = previous
 
 
-@part()
+@subkernel()
 def _changes(old: int, state: int, closing: bool) -> bool:
     return old == NONE or (old != state and not closing)
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _take_in(desk: Desk, place: int, variable: int, state: int, episodes: float, chance: float, closing: bool) -> None:
     """Score a stretch's new label, weigh it, and match the partly observed families that it lets learn."""
     counts, history, scratch = desk.counts, desk.history, desk.scratch

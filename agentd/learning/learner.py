@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from agentd.errors import TooLarge
-from agentd.inference.entry import entry
 from agentd.inference.layout import Machine
 from agentd.inference.posteriors import Posteriors
 from agentd.inference.query import Query
+from agentd.kernel import entry
 from agentd.learning.books import SCORES, TABLES, Books, cases_in
 from agentd.learning.counts import RUN
 from agentd.learning.desk import PLANNED, PLANS, TOO_LARGE, Desk, Scratch
@@ -22,7 +22,7 @@ from agentd.learning.frames import BELIEVE, Frames
 from agentd.learning.gaussian.gaussians import Gaussians
 from agentd.learning.leaps import Leaps
 from agentd.learning.loans import Loans, walk_on_loan
-from agentd.learning.loop import MATCHER_WANTED, PREDICTOR_WANTED, learn_cases, pass_time, walk
+from agentd.learning.loop import learn_cases, pass_time, walk
 from agentd.learning.policy import Policy
 from agentd.learning.recall import PLAIN, Recall
 from agentd.learning.runs import count_whole_cases
@@ -30,6 +30,7 @@ from agentd.learning.scores import summary
 from agentd.learning.selection import FAIR, ONE_SIDED
 from agentd.learning.shelf import Shelf
 from agentd.learning.structure import lay_out_members
+from agentd.learning.survey import MATCHER_WANTED, PREDICTOR_WANTED
 from agentd.model.canonical import Canonical
 from agentd.model.evidence import Evidence
 from agentd.model.model import Model

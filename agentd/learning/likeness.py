@@ -11,7 +11,7 @@ import numpy as np
 from agentd.kernel import kernel, subkernel
 from agentd.learning.ageing import step_weights
 from agentd.learning.counts import TINY
-from agentd.learning.frames import STEPS, Frames
+from agentd.learning.frames import STEPS, Frames, state_in
 from agentd.learning.records import record
 from agentd.model.variable import NONE
 
@@ -103,8 +103,7 @@ def _count(fleet: Fleet, entities: Entities, frames: Frames, frame: int, place: 
     """Add a STEPS frame, if it has a state for the whole family."""
     combination = state = 0
     for position, member in enumerate(fleet.members):
-        label = frames.labels[frame, member]
-        state = frames.readings[frame, member] if label == NONE else label
+        state = state_in(frames, frame, member)
         if state < 0:
             return
         combination += fleet.strides[position] * state

@@ -7,17 +7,17 @@ import numpy as np
 from agentd.inference.layout import Machine
 from agentd.inference.machine import posterior, tell_row
 from agentd.inference.posteriors import Posteriors
-from agentd.kernel import kernel
+from agentd.kernel import int64, kernel, subkernel
 from agentd.learning.counts import Counts, combination_of, is_learning
-from agentd.learning.desk import PLANNED, TOO_LARGE, UNPLANNED, Desk, Scratch, case_weight, learn_partial, predict
+from agentd.learning.desk import PLANNED, Desk, Scratch, case_weight, learn_partial, predict
 from agentd.learning.drift import watch, widen
 from agentd.learning.effective import derive, derive_table
 from agentd.learning.fading import fade, freshness
-from agentd.learning.frames import BELIEVE, CASE, FORGET, LATE, PASS, STEPS, Frames
+from agentd.learning.frames import BELIEVE, CASE, FORGET, LATE, PASS, STEPS, Frames, overlay
 from agentd.learning.history import NO_STRETCH, append, drop_through
 from agentd.learning.late import STAGES, close_window, label_late, make_room
 from agentd.learning.moments import Members, choose_partial
-from agentd.learning.parts import int64, part, pointer_to
+from agentd.learning.pointers import pointer_to
 from agentd.learning.runs import (
     count_aged_steps,
     count_single,
@@ -29,23 +29,22 @@ from agentd.learning.runs import (
 )
 from agentd.learning.scores import score
 from agentd.learning.selection import FAIR, Selection, band_of, fade_selection, family_weight, is_pause, note_steps
+from agentd.learning.survey import survey
 from agentd.learning.weighing import judge, weigh_label
 from agentd.model.variable import NONE
-
-PREDICTOR_WANTED, MATCHER_WANTED = 1, 2
 
 
 @kernel(_nrt=False)
 def walk(desk: Desk, frames: Frames, out: Posteriors) -> int:
     """Take all the frames and return 0; or take none, and return which machines must first be planned."""
     at_desk, at_frames = pointer_to(desk), pointer_to(frames)
-    wanted = _survey(at_desk, at_frames)
+    wanted = survey(at_desk, at_frames)
     if not wanted:
         _take_frames(at_desk, at_frames, out)
     return wanted
 
 
-@part()
+@subkernel()
 def _take_frames(desk: Desk, frames: Frames, out: Posteriors) -> None:
     counts, answered, routine = desk.counts, 0, 0
     frozen = counts.pace[0].frozen
@@ -67,7 +66,7 @@ def _take_frames(desk: Desk, frames: Frames, out: Posteriors) -> None:
     defer_rows(counts, 0)
 
 
-@part()
+@subkernel()
 def _is_routine(desk: Desk, frames: Frames, frame: int) -> bool:
     """Whether a frame is whole and its labels are all dense and unscored, so that nothing is predicted or judged."""
     if not desk.counts.pace[0].unscored or frames.chance[frame] > 0:
@@ -87,7 +86,7 @@ def pass_time(counts: Counts, selection: Selection, time: float) -> None:
     _fade(pointer_to(counts), pointer_to(selection), time)
 
 
-@part()
+@subkernel()
 def _fade(counts: Counts, selection: Selection, time: float) -> None:
     factor = fade(counts, time)
     if factor < 1:
@@ -108,41 +107,13 @@ def learn_cases(
         count_whole_case(at_counts, scratch.case)
 
 
-@part()
-def _survey(desk: Desk, frames: Frames) -> int:
-    """Note the variables that the frames tell, and which machines they need that have no plan for those."""
-    plans, told, members = desk.plans[0], desk.told, desk.members
-    predicts = matches = False
-    for frame in range(len(frames.kind)):
-        kind, labelled, gaps = frames.kind[frame], False, False
-        for variable in range(told.shape[1]):
-            reading, label = frames.readings[frame, variable], frames.labels[frame, variable]
-            if reading != NONE and not told[0, variable]:
-                told[0, variable] = True
-                plans.predictor = TOO_LARGE if plans.predictor == TOO_LARGE else UNPLANNED
-            if (reading != NONE or label != NONE) and not told[1, variable]:
-                told[1, variable] = True
-                plans.matcher = TOO_LARGE if plans.matcher == TOO_LARGE else UNPLANNED
-            labelled = labelled or label != NONE
-            gaps = gaps or (reading < 0 and label == NONE and not members.guessed[variable])
-        predicts = predicts or kind == BELIEVE or labelled
-        if plans.matcher == UNPLANNED and not matches and (kind == LATE or (gaps and kind in (STEPS, CASE))):
-            _overlay(desk.scratch.case, frames, frame)
-            matches = kind == LATE or choose_partial(desk.counts, members, desk.scratch.case, desk.scratch.chosen[0])
-    for watched in desk.selection.watched:
-        predicts = predicts or watched.otherwise != NONE or desk.selection.tallies[watched.row].episodes > 0
-        matches = matches or watched.otherwise != NONE
-    predicts, matches = predicts and plans.predictor == UNPLANNED, matches and plans.matcher == UNPLANNED
-    return PREDICTOR_WANTED * predicts + MATCHER_WANTED * matches
-
-
-@part()
+@subkernel()
 def _believe(desk: Desk, frames: Frames, frame: int, out: Posteriors, row: int) -> None:
     tell_row(desk.predictor, frames.readings[frame], frames.likelihood[frame])
     out.log_evidence[row] = posterior(desk.predictor, out.p[row], out.variance[row])
 
 
-@part()
+@subkernel()
 def _take_case(desk: Desk, frames: Frames, frame: int) -> None:
     """Score the labels of steps or of an independent case, and then learn from it."""
     counts, scratch = desk.counts, desk.scratch
@@ -150,7 +121,7 @@ def _take_case(desk: Desk, frames: Frames, frame: int) -> None:
     if stepped and desk.history.entities[row].step != frames.step[frame]:
         _break_runs(desk, row)
     scale = freshness(counts, frames.time[frame])
-    _overlay(scratch.case, frames, frame)
+    overlay(scratch.case, frames, frame)
     _weigh_labels(desk, frames, frame, scale)
     if counts.pace[0].frozen:
         return
@@ -169,14 +140,7 @@ def _take_case(desk: Desk, frames: Frames, frame: int) -> None:
             count_single(counts, variable, combination, state, scale, weight if sparse else math.nan)
 
 
-@part()
-def _overlay(case: np.ndarray, frames: Frames, frame: int) -> None:
-    for variable in range(len(case)):
-        label = frames.labels[frame, variable]
-        case[variable] = frames.readings[frame, variable] if label == NONE else label
-
-
-@part()
+@subkernel()
 def _weigh_labels(desk: Desk, frames: Frames, frame: int, scale: float) -> None:
     """Score each watched variable's label against the belief from the readings, and set `scratch.weights`."""
     counts, selection, scratch = desk.counts, desk.selection, desk.scratch
@@ -215,7 +179,7 @@ def _weigh_labels(desk: Desk, frames: Frames, frame: int, scale: float) -> None:
             )  # fmt: skip
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _match_case(desk: Desk, frames: Frames, frame: int, scale: float) -> None:
     """Learn the chosen partial families. Consecutive steps with the same case, in all its variables, are a run."""
     scratch = desk.scratch
@@ -230,7 +194,7 @@ def _match_case(desk: Desk, frames: Frames, frame: int, scale: float) -> None:
     learn_partial(desk.counts, desk.matcher, scratch, frames.likelihood[frame], scale, mass, before)
 
 
-@part()
+@subkernel()
 def _count_steps(desk: Desk, frames: Frames, frame: int) -> None:
     """Count the wholly observed families of a STEPS frame, each tested for drift first."""
     counts, case, row = desk.counts, desk.scratch.case, frames.entity[frame]
@@ -261,7 +225,7 @@ def _count_steps(desk: Desk, frames: Frames, frame: int) -> None:
             derive_table(counts, variable)
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _take_late(desk: Desk, frames: Frames, frame: int) -> None:
     row, start = int64(frames.entity[frame]), frames.step[frame]
     for variable in range(frames.labels.shape[1]):
@@ -270,7 +234,7 @@ def _take_late(desk: Desk, frames: Frames, frame: int) -> None:
             label_late(desk, row, variable, state, start, start + frames.length[frame], frames.chance[frame])
 
 
-@part()
+@subkernel()
 def _move_on(desk: Desk, frames: Frames, frame: int) -> None:
     """Record that an entity's steps have ended, or that it is gone."""
     history, pace, row, kind = desk.history, desk.counts.pace[0], int64(frames.entity[frame]), frames.kind[frame]
@@ -291,14 +255,14 @@ def _move_on(desk: Desk, frames: Frames, frame: int) -> None:
         may_join = pace.step > 0 or time * STAGES // pace.window == entity.time * STAGES // pace.window
         make_room(desk)
         readings, scratch = frames.readings[frame], desk.scratch
-        _overlay(scratch.case, frames, frame)
+        overlay(scratch.case, frames, frame)
         append(history, row, step, frames.length[frame], time, readings, scratch.case, scratch.weights, may_join)
     entity.step, entity.time = step + frames.length[frame], time
     if keeps and pace.closes:
         close_window(desk, row)
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _break_runs(desk: Desk, row: int) -> None:
     desk.history.entities[row].mass = 0.0
     for variable in range(desk.history.runs.shape[1]):

@@ -24,7 +24,7 @@ from agentd.learning.learner import Learner
 from agentd.learning.merge_entities import follow_sums, gathered, is_by_entity, sums_of
 from agentd.learning.merge_gaussians import Follower, Summed, is_tally, summed
 from agentd.learning.names import name_of
-from agentd.learning.parts import pointer_to
+from agentd.learning.pointers import pointer_to
 from agentd.learning.policy import Policy
 from agentd.learning.shelf import ASIDE, Shelf
 from agentd.model.model import Model

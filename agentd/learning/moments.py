@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agentd.inference.products import unsigned
+from agentd.kernel import subkernel
 from agentd.learning.counts import Counts, combination_of, is_learning, open_tally
 from agentd.learning.effective import derive
-from agentd.learning.parts import part
 from agentd.model.variable import NONE
 
 UNINFORMED = 1e-12
@@ -24,7 +24,7 @@ class Members(NamedTuple):
     beliefs: np.ndarray
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def choose_partial(counts: Counts, members: Members, case: np.ndarray, chosen: np.ndarray) -> bool:
     """Mark the families to match, and tell whether there are any.
 
@@ -50,7 +50,7 @@ def choose_partial(counts: Counts, members: Members, case: np.ndarray, chosen: n
     return found
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def match_families(
     counts: Counts, chosen: np.ndarray, posteriors: np.ndarray, scale: float, mass: float, before: float
 ) -> None:
@@ -83,7 +83,7 @@ def match_families(
             derive(counts, variable, key)
 
 
-@part()
+@subkernel()
 def _match(counts: Counts, row: Any, size: int, posteriors: np.ndarray) -> float:
     """Replace a row's w_x = P(x, u | case) with α' − α, and return pu = Σw; or 0 if the case says nothing of the row.
 

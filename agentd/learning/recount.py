@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from agentd.kernel import subkernel
 from agentd.learning.counts import Counts, combination_of, is_learning
 from agentd.learning.desk import Desk
 from agentd.learning.drift import watch, widen
 from agentd.learning.effective import derive_table
 from agentd.learning.history import History, adjoin, end_of
-from agentd.learning.parts import part
 from agentd.learning.runs import count_aged_steps, digest_of, floor_counts, outlasts_gap
 from agentd.learning.selection import family_weight
 from agentd.model.variable import NONE
@@ -17,7 +17,7 @@ from agentd.model.variable import NONE
 REACH = 512  # stretches to either side, in which a run is followed
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def recount_families(desk: Desk, variable: int, first: int, last: int, sign: float, closing: bool) -> None:
     """Take out, or put back, the stretches' runs in each family that has the variable."""
     counts = desk.counts
@@ -30,7 +30,7 @@ def recount_families(desk: Desk, variable: int, first: int, last: int, sign: flo
             _recount(counts, desk.history, child, first, last, sign, tested, desk.scratch.runs[0])
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _recount(
     counts: Counts, history: History, variable: int, first: int, last: int, sign: float, tested: bool, run: Any
 ) -> None:
@@ -74,7 +74,7 @@ def _recount(
         derive_table(counts, variable)
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _reach(counts: Counts, history: History, variable: int, place: int, forward: bool) -> int:
     """The farthest stretch that may share one of the family's runs with this one, whatever its labels become."""
     cell = state = NONE
@@ -91,7 +91,7 @@ def _reach(counts: Counts, history: History, variable: int, place: int, forward:
     return place
 
 
-@part()
+@subkernel()
 def _sees_family(counts: Counts, variable: int, case: np.ndarray) -> bool:
     family, seen = counts.families[variable], case[variable] != NONE
     for parent in counts.parents[family.first_parent : family.end_parent]:
@@ -99,12 +99,12 @@ def _sees_family(counts: Counts, variable: int, case: np.ndarray) -> bool:
     return seen
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _is_steady(history: History, place: int) -> bool:
     return digest_of(history.readings[place]) == digest_of(history.readings[history.stretches[place].previous])
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _cell_of(counts: Counts, history: History, variable: int, place: int) -> int:
     combination = combination_of(counts, variable, history.cases[place])
     return (

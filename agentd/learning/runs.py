@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from agentd.kernel import kernel
+from agentd.kernel import int64, kernel, subkernel
 from agentd.learning.blocks import add_to_block, slot_of
 from agentd.learning.counts import Counts, combination_of, is_learning, open_tally
 from agentd.learning.effective import derive_row, derive_table
 from agentd.learning.fading import FORGOTTEN, epoch_of, left_after
-from agentd.learning.parts import int64, part, pointer_to
+from agentd.learning.pointers import pointer_to
 from agentd.model.variable import NONE
 
 
-@part()
+@subkernel()
 def count_single(counts: Counts, variable: int, combination: int, state: int, scale: float, weight: float) -> None:
     """Count an independent case. With a weight it is a run of one step, which makes (Σw)² / Σw² effective cases."""
     key = counts.families[variable].first_key + combination
@@ -35,7 +35,7 @@ def count_single(counts: Counts, variable: int, combination: int, state: int, sc
         derive_row(counts, variable, key)
 
 
-@part()
+@subkernel()
 def defer_rows(counts: Counts, cases: int) -> None:
     """Before a case that is the last of so many in a row that read no table; or with 0, before whatever may read one.
 
@@ -48,7 +48,7 @@ def defer_rows(counts: Counts, cases: int) -> None:
     pace.defers = cases * len(counts.families) > len(counts.keys)
 
 
-@part()
+@subkernel()
 def count_whole_case(counts: Counts, case: np.ndarray) -> None:
     """Count the wholly observed families of an independent case."""
     for variable in range(len(case)):
@@ -64,7 +64,7 @@ def count_whole_cases(counts: Counts, cases: np.ndarray) -> None:
         count_whole_case(pointer, cases[row])
 
 
-@part()
+@subkernel()
 def count_steps(
     counts: Counts, variable: int, combination: int, state: int, run: Any, step: int, length: int, weight: float,
     scale: float,
@@ -102,7 +102,7 @@ def count_steps(
         key = counts.keys[key].serves
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def count_aged_steps(
     counts: Counts, variable: int, combination: int, state: int, run: Any, step: int, length: int, weight: float,
     sign: float, time: float, run_time: float,
@@ -128,7 +128,7 @@ def count_aged_steps(
         length -= piece
 
 
-@part()
+@subkernel()
 def floor_counts(counts: Counts, variable: int) -> None:
     """Steps that were taken out may never have been in: learning was paused then, or has been reset since."""
     family = counts.families[variable]
@@ -140,7 +140,7 @@ def floor_counts(counts: Counts, variable: int) -> None:
             cell.weight_squares = max(cell.weight_squares, 0.0)
 
 
-@part()
+@subkernel()
 def outlasts_gap(counts: Counts, variable: int, cell: int, case: np.ndarray, steady: bool) -> bool:
     """Whether a run stays open through steps that lack part of its family. `steady`: no reading has just changed.
 
@@ -156,7 +156,7 @@ def outlasts_gap(counts: Counts, variable: int, cell: int, case: np.ndarray, ste
     return agrees and (seen or steady)
 
 
-@part()
+@subkernel()
 def digest_of(states: np.ndarray) -> int:
     """A hash of some states, in which a soft one is none."""
     digest = 0

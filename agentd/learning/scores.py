@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from agentd.learning.parts import part
+from agentd.kernel import subkernel
 from agentd.learning.records import record
 
 BINS = 10
@@ -22,7 +22,7 @@ SCORE = record(
 )
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def score(totals: Any, p: np.ndarray, first: int, size: int, label: int, cases: float) -> None:
     """Add the prediction `p[first : first + size]`. Of two states only the second is binned."""
     likeliest = 0

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agentd.kernel import int64, subkernel
 from agentd.learning.counts import Counts
-from agentd.learning.parts import int64, part
 from agentd.learning.records import record
 from agentd.model.variable import NONE
 
@@ -62,7 +62,7 @@ class Selection(NamedTuple):
     work: np.ndarray  # (4, most states)
 
 
-@part()
+@subkernel()
 def family_weight(counts: Counts, weights: np.ndarray, variable: int) -> tuple[float, bool, bool]:
     """A family's weight, and whether it rests on a sparse or a suspect label. The last WEIGHT is the plain one."""
     family = counts.families[variable]
@@ -75,7 +75,7 @@ def family_weight(counts: Counts, weights: np.ndarray, variable: int) -> tuple[f
     return weight, sparse, suspect
 
 
-@part()
+@subkernel()
 def band_of(watched: Any, size: int, p: np.ndarray) -> int:
     """The band of a belief: its likeliest state, and how sure it is of it."""
     likeliest = 0
@@ -86,7 +86,7 @@ def band_of(watched: Any, size: int, p: np.ndarray) -> int:
     return BANDS * likeliest + int(top > 0.7) + int(top > 0.9) + int(top > 0.98)
 
 
-@part()
+@subkernel()
 def is_pause(selection: Selection, watched: Any, chance: float, stepped: bool) -> bool:
     """Whether the lack of a label says nothing of how labels are chosen.
 
@@ -96,7 +96,7 @@ def is_pause(selection: Selection, watched: Any, chance: float, stepped: bool) -
     return chance == 0 and (labels_all or not stepped)
 
 
-@part()
+@subkernel()
 def note_steps(
     selection: Selection, watched: Any, readings: np.ndarray, band: int, steps: float, labelled: bool
 ) -> bool:
@@ -112,7 +112,7 @@ def note_steps(
     return mostly_labelled and not labelled and 0 < 2 * head.labelled < head.steps
 
 
-@part()
+@subkernel()
 def note_dense(selection: Selection, watched: Any, state: int, steps: float, as_steps: bool) -> bool:
     """Count a volunteered label of steps already noted, and tell whether it is dense."""
     head = selection.tallies[watched.row]
@@ -125,7 +125,7 @@ def note_dense(selection: Selection, watched: Any, state: int, steps: float, as_
     return head.credit >= 0
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def make_sure(selection: Selection, watched: Any, state: int, new: float, sparse: float) -> None:
     """Count `new` sure labels, and up to `sparse` sparse ones as sure from now on."""
     tally = selection.tallies[watched.row + 1 + state]
@@ -135,7 +135,7 @@ def make_sure(selection: Selection, watched: Any, state: int, new: float, sparse
     selection.dirty[watched.row + 1 + state] = True
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def correct(selection: Selection, watched: Any, wrong: int, right: int, steps: float) -> None:
     """Move labelled steps from one state to another."""
     old, new = selection.tallies[watched.row + 1 + wrong], selection.tallies[watched.row + 1 + right]
@@ -146,7 +146,7 @@ def correct(selection: Selection, watched: Any, wrong: int, right: int, steps: f
     selection.dirty[watched.row + 1 + wrong] = selection.dirty[watched.row + 1 + right] = True
 
 
-@part()
+@subkernel()
 def stratify(selection: Selection, row: int, readings: np.ndarray, band: int, steps: float) -> None:
     for feature in range(len(selection.feature_start) - 1):
         stratum = stratum_of(selection, feature, readings, band)
@@ -155,7 +155,7 @@ def stratify(selection: Selection, row: int, readings: np.ndarray, band: int, st
     selection.dirty[row] = True
 
 
-@part()
+@subkernel()
 def stratum_of(selection: Selection, feature: int, readings: np.ndarray, band: int) -> int:
     """A feature's value; negative if it has none."""
     if feature <= len(readings):
@@ -166,7 +166,7 @@ def stratum_of(selection: Selection, feature: int, readings: np.ndarray, band: i
     return pattern
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def fade_selection(selection: Selection, factor: float) -> None:
     for row in range(len(selection.tallies)):
         tally = selection.tallies[row]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from agentd.kernel import int64, subkernel
 from agentd.learning.bias import (
     CERTAIN,
     LIKELY,
@@ -23,7 +24,6 @@ from agentd.learning.blocks import reweigh_states
 from agentd.learning.counts import TINY, Counts, is_learning, report
 from agentd.learning.effective import derive_table
 from agentd.learning.fading import shrink
-from agentd.learning.parts import int64, part
 from agentd.learning.selection import (
     BY_READINGS,
     BY_STATE,
@@ -43,7 +43,7 @@ LOOKS = 64.0  # the test for bias is dear, so it waits until a state's labels gr
 UNLIKELY = 1e-4  # labels of one state are reported once fair ones would be this unlikely to be
 
 
-@part()
+@subkernel()
 def weigh_label(
     counts: Counts, selection: Selection, watched: Any, readings: np.ndarray, band: int, state: int, steps: float,
     episodes: float, chance: float, time: float, as_steps: bool, weight: Any,
@@ -66,7 +66,7 @@ def weigh_label(
         judge(counts, selection, watched, time)
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _weigh_sparse(
     counts: Counts, selection: Selection, watched: Any, readings: np.ndarray, band: int, state: int, steps: float,
     episodes: float, time: float, weight: Any,
@@ -98,7 +98,7 @@ def _weigh_sparse(
             judge(counts, selection, watched, time)
 
 
-@part()
+@subkernel()
 def _weigh_by_readings(counts: Counts, selection: Selection, watched: Any, stratum: int, weight: Any) -> None:
     head, family = selection.tallies[watched.row], counts.families[watched.variable]
     strata = selection.strata[watched.row : watched.row + 1 + family.size]
@@ -126,7 +126,7 @@ def _weigh_by_readings(counts: Counts, selection: Selection, watched: Any, strat
     weight.own = 1.0 if ignorable else weight.children
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _discount_children(counts: Counts, variable: int, weight: float) -> None:
     """The labels from before the bias was found went in unweighted. Most are of the kind that has the least weight."""
     for child in range(len(counts.families)):
@@ -138,7 +138,7 @@ def _discount_children(counts: Counts, variable: int, weight: float) -> None:
             derive_table(counts, child)
 
 
-@part()
+@subkernel()
 def _is_child(counts: Counts, child: int, variable: int) -> bool:
     """Whether it has the variable for a parent, and is learning."""
     family, found = counts.families[child], False
@@ -147,7 +147,7 @@ def _is_child(counts: Counts, child: int, variable: int) -> bool:
     return found and is_learning(counts, child)
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _make_dense(selection: Selection, watched: Any, size: int) -> None:
     """Labels have caught up with the steps, so those that seemed sparse were only early."""
     for row in range(watched.row, watched.row + 1 + size):
@@ -158,7 +158,7 @@ def _make_dense(selection: Selection, watched: Any, size: int) -> None:
             selection.strata[row, stratum] = 0.0
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def judge(counts: Counts, selection: Selection, watched: Any, time: float) -> None:
     """Decide what a variable's labels go by, and so how far each state's can be trusted for its own table."""
     head, family = selection.tallies[watched.row], counts.families[watched.variable]
@@ -203,7 +203,7 @@ def judge(counts: Counts, selection: Selection, watched: Any, time: float) -> No
     selection.dirty[watched.row] = True
 
 
-@part(forceinline=False)
+@subkernel(forceinline=False)
 def _find_bias(counts: Counts, selection: Selection, watched: Any, sparse: float) -> bool:
     """Test sparse labels of several states. If bias is likely, set the verdict, and their worth in `work[3]`. Returns
     whether it is certain.

@@ -32,7 +32,7 @@ class Expectations:
         asking, answers, parts = frames.kind == BELIEVE, [], []
         ends = np.flatnonzero(asking[:-1] & ~asking[1:]) + 1
         for start, end in pairwise([0, *ends.tolist(), len(asking)]):
-            piece = Frames(*(column[start:end] for column in frames))
+            piece = frames.take(slice(start, end))
             answers.append(self._learner.run(piece, entities, variance))
             rows = np.flatnonzero(asking[start:end])
             groups = np.split(rows, len(rows)) if self._learner.entity_tables and len(rows) else [rows]

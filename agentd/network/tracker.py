@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from agentd.errors import BadInput, quote
-from agentd.inference.entry import entry
 from agentd.inference.layout import Machine
 from agentd.inference.machine import posterior_of, tell_tables
 from agentd.inference.query import Query
-from agentd.kernel import kernel
+from agentd.kernel import entry, kernel
 from agentd.model.evidence import Evidence
 from agentd.model.variable import NONE, SOFT
 from agentd.network.belief import Belief

@@ -11,7 +11,7 @@ from agentd.learning.backlog import backlogs_for, pieces
 from agentd.learning.counts import TINY
 from agentd.learning.exchange import exchange
 from agentd.learning.fading import EPOCHS
-from agentd.learning.frames import CASE, Frames
+from agentd.learning.frames import CASE, Frames, blank_frames
 from agentd.learning.gaussian.arrays import SINGLE, lay_out
 from agentd.learning.gaussian.fit import fit
 from agentd.learning.gaussian.slivers import present_bins
@@ -82,12 +82,9 @@ class Gaussians:
 
     def learn(self, cases: Evidence, paused: np.ndarray) -> Evidence:
         """As `run`, for independent cases."""
-        count = len(cases.states)
-        never, nothing = np.full(count, math.nan), np.zeros(count, np.int64)
-        frames = Frames(
-            np.full(count, CASE, np.int8), np.full(count, NONE, np.int32), nothing, nothing, never, cases.states,
-            np.full(cases.states.shape, NONE, np.int16), cases.likelihood, never,
-        )  # fmt: skip
+        frames = blank_frames(len(cases.states), len(self._model.nodes), 0)
+        frames = frames._replace(readings=cases.states, likelihood=cases.likelihood)
+        frames.kind[:], frames.entity[:], frames.time[:] = CASE, NONE, math.nan
         frames = self.run(frames, 0, paused)
         return Evidence(frames.readings, frames.likelihood)
 

@@ -8,7 +8,7 @@ import numpy as np
 from agentd.kernel import kernel, subkernel
 from agentd.learning.ageing import step_weights
 from agentd.learning.fading import EPOCHS
-from agentd.learning.frames import CASE, FORGET, LATE, PASS, STEPS, Frames
+from agentd.learning.frames import CASE, FORGET, LATE, PASS, STEPS, Frames, state_in
 from agentd.learning.gaussian.arrays import BLOCKS, SINGLE, SLIVERS, STEPPED, Normals
 from agentd.learning.gaussian.fit import fit, loading, merge
 from agentd.learning.gaussian.slivers import COUNT, add_number
@@ -75,8 +75,7 @@ def _count(normals: Normals, at: Walk, frames: Frames, frame: int, number: int) 
     normals.dirty[node.pooled], combination = True, 0
     for position in range(node.first_axis, node.end_axis):
         axis = normals.axes[position]
-        label = frames.labels[frame, axis.variable]
-        state = frames.readings[frame, axis.variable] if label == NONE else label
+        state = state_in(frames, frame, axis.variable)
         if state < 0:
             return NONE
         combination += axis.stride * state

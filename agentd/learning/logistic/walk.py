@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agentd.kernel import kernel, subkernel
-from agentd.learning.frames import CASE, FORGET, LATE, PASS, STEPS, Frames
+from agentd.learning.frames import CASE, FORGET, LATE, PASS, STEPS, Frames, state_in
 from agentd.learning.gaussian.weighing import to_likelihoods
 from agentd.learning.logistic.weights import Weights, learn, predict
 from agentd.learning.records import record
@@ -40,8 +40,7 @@ def walk(weights: Weights, rule: Rule, frames: Frames, learning: bool, errors: n
         kind, entity, readings = frames.kind[frame], frames.entity[frame], frames.readings[frame]
         if kind not in (LATE, FORGET):
             _weigh(weights, rule, readings, frames.likelihood[frame])
-        label = frames.labels[frame, rule.variable]
-        label = readings[rule.variable] if label == NONE else label
+        label = state_in(frames, frame, rule.variable)
         if kind in (STEPS, CASE) and learning and label >= 0:
             for _ in range(min(frames.length[frame], MOST_REPEATS) if kind == STEPS else 1):
                 learn(weights, rule.measures, rule.rank[label])

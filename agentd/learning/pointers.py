@@ -1,22 +1,14 @@
 """Pointers to learning's tuples of arrays, each of which Numba would pass as hundreds of arguments."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, lower_builtin, lower_getattr_generic, models, register_model, type_callable
 
-from agentd.kernel import subkernel
-
 T = TypeVar("T")
-
-int64 = cast(Callable[[Any], int], np.int64)  # a narrow integer would overflow under NUMBA_DISABLE_JIT
-
-
-part = subkernel
 
 
 def pointer_to(named_tuple: T) -> T:
