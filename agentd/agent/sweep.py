@@ -7,7 +7,7 @@ from agentd.sheets import Sheet
 
 REST = 1.0  # seconds between rounds that only learning asks for
 MOVED = 0.01  # a belief is published again once a probability or a bound has moved this far
-_BOUND = 1.645  # standard deviations from the middle of a 90% interval to its end
+BOUND = 1.645  # standard deviations from the middle of a 90% interval to its end
 
 
 class Sweep:
@@ -38,7 +38,7 @@ class Sweep:
         """Which of these differ, in a state or a number, from what was published."""
         self._published.grow(beliefs.rows.max(initial=0) + 1)
         p, sd = self._published["p"][beliefs.rows], self._published["sd"][beliefs.rows]
-        moved = np.any(np.abs(beliefs.p - p) + _BOUND * np.abs(np.sqrt(beliefs.variance) - sd) >= MOVED, axis=1)
+        moved = np.any(np.abs(beliefs.p - p) + BOUND * np.abs(np.sqrt(beliefs.variance) - sd) >= MOVED, axis=1)
         for start, end in zip(self._starts, self._starts[1:], strict=False):
             moved |= beliefs.p[:, start:end].astype(np.float32).argmax(axis=1) != p[:, start:end].argmax(axis=1)
         return moved

@@ -22,7 +22,8 @@ from agentd.model.variable import NONE
 if TYPE_CHECKING:
     from agentd.agent.beliefs import Beliefs
 
-_STATUS = ("ok", "approximate", "blind", "impossible")
+STATUSES = ("ok", "approximate", "blind", "impossible")
+BLIND, IMPOSSIBLE = 2, 3
 _HEAD = b'{"entity":%b,"time":%b,"last_id":%b,"status":"%b","missing":%b' % ((TEXT,) * 5)
 _BELIEFS = b',"beliefs":{'
 
@@ -59,10 +60,14 @@ class Wording:
     def blind(self, readings: np.ndarray) -> np.ndarray:
         return ~(readings.take(self._sensed, axis=1) != NONE).any(axis=1)
 
+    def status_codes(self, beliefs: "Beliefs") -> np.ndarray:
+        """Positions in `STATUSES`."""
+        codes = np.where(self.blind(beliefs.readings), BLIND, beliefs.approximate)
+        codes[beliefs.log_evidence == -np.inf] = IMPOSSIBLE
+        return codes
+
     def status(self, beliefs: "Beliefs") -> list[str]:
-        codes = np.where(self.blind(beliefs.readings), 2, beliefs.approximate)
-        codes[beliefs.log_evidence == -np.inf] = 3
-        return [_STATUS[code] for code in codes.tolist()]
+        return [STATUSES[code] for code in self.status_codes(beliefs).tolist()]
 
     def json(self, beliefs: "Beliefs") -> list[bytes]:
         count, p = len(beliefs), beliefs.p

@@ -33,7 +33,6 @@ from agentd.service.topics import Topics
 
 FIRST_RETRY, LONGEST_RETRY = 0.1, 2.0  # seconds
 STEADY = 10.0  # seconds that a connection must last for the back-off to start afresh
-GOODBYE = 5.0  # seconds to wait for the broker when stopping
 _SHORT_LIVED = 5  # connections in a row that did not last, after which the log suggests why
 _REMINDER = 60.0  # seconds between log lines about the same trouble
 
@@ -41,6 +40,8 @@ Observer = Callable[[Agent, Output], None]  # called on the event loop, so it mu
 
 
 class Daemon:
+    GOODBYE = 5.0  # seconds to wait for the broker when stopping
+
     def __init__(self, spec: Spec, clock: Clock | None = None) -> None:
         _check_runnable(spec)
         self.stats = Stats()
@@ -159,8 +160,8 @@ class Daemon:
     async def _overdue(self) -> None:
         await self._stop.wait()
         systemd.notify("STOPPING=1")
-        if self._stream:
-            await asyncio.sleep(GOODBYE)
+        if self.connected:
+            await asyncio.sleep(self.GOODBYE)
 
     async def _reloads(self, adopt: Callable[[Spec], Awaitable[None]]) -> None:
         """A file that cannot be used leaves the agent as it is."""

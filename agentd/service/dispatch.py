@@ -21,7 +21,7 @@ from agentd.service.subscription import own_topics
 if TYPE_CHECKING:
     from agentd.service.daemon import Daemon
 
-_TOO_LATE = "a label is older than learning.label_window, and was not used"
+TOO_LATE = "a label is older than learning.label_window, and was not used"
 
 
 class Dispatcher:
@@ -55,7 +55,7 @@ class Dispatcher:
             self._connection.publish(topic, payload)
         self._connection.flush()
         refused = {int(decoded.origin[position]): reason for position, reason in output.refused}
-        rejected = dict(decoded.rejected) | refused | dict.fromkeys(decoded.origin[output.too_late].tolist(), _TOO_LATE)
+        rejected = dict(decoded.rejected) | refused | dict.fromkeys(decoded.origin[output.too_late].tolist(), TOO_LATE)
         for position, reason in rejected.items():
             self._rejections.report(messages[position][0], reason)
         self._stats.limits["entities"] += len(refused)

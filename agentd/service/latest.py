@@ -9,6 +9,8 @@ import numpy as np
 from agentd.agent.agent import Agent
 from agentd.agent.beliefs import Beliefs
 from agentd.agent.output import Output
+from agentd.agent.sweep import BOUND
+from agentd.agent.wording import BLIND
 from agentd.model.variable import NONE
 from agentd.service.trail import Trail
 from agentd.sheets import Sheet
@@ -16,8 +18,6 @@ from agentd.sheets import Sheet
 if TYPE_CHECKING:
     from agentd.service.daemon import Daemon
 
-STATUSES = ("ok", "approximate", "blind", "impossible")
-OK, APPROXIMATE, BLIND, IMPOSSIBLE = range(4)
 UNPUBLISHED = -1
 
 _SETTLE_EVERY = 0.25  # seconds
@@ -64,11 +64,9 @@ class Latest:
 
     def _file(self, beliefs: Beliefs) -> None:
         rows, sheet, sd = beliefs.rows, self.sheet, np.sqrt(beliefs.variance)
-        status = np.where(beliefs.wording.blind(beliefs.readings), BLIND, beliefs.approximate)
-        status[beliefs.log_evidence == -np.inf] = IMPOSSIBLE
-        stale = self._stale(rows)
+        status, stale = beliefs.wording.status_codes(beliefs), self._stale(rows)
         # How far the best lower bound of the least certain belief is from 1. That is under 2, so trouble goes first.
-        doubt = 1 - np.maximum.reduceat(beliefs.p - 1.645 * sd, self.starts[:-1], axis=1).min(axis=1)
+        doubt = 1 - np.maximum.reduceat(beliefs.p - BOUND * sd, self.starts[:-1], axis=1).min(axis=1)
         sheet["doubt"][rows] = doubt + 2 * np.where(status >= BLIND, status, stale.any(axis=1))
         sheet["p"][rows], sheet["sd"][rows] = beliefs.p, sd
         sheet["status"][rows], sheet["stale"][rows] = status, stale

@@ -12,7 +12,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from agentd.agent.agent import Agent
-from agentd.service.latest import STATUSES, Latest, Onlooker
+from agentd.agent.wording import STATUSES
+from agentd.service.latest import Latest, Onlooker
 from agentd.service.logs import log
 from agentd.service.series import Series, series_per_entity
 from agentd.service.stats import BOUNDS, Histogram

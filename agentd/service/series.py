@@ -15,8 +15,9 @@ import numpy as np
 import orjson
 
 from agentd.agent.agent import Agent
+from agentd.agent.wording import BLIND, STATUSES
 from agentd.model.canonical import Canonical
-from agentd.service.latest import BLIND, STATUSES, UNPUBLISHED, Latest
+from agentd.service.latest import UNPUBLISHED, Latest
 
 _ENTITIES, _VARIABLES = 256, 32  # in a slice
 _MEANINGS = {

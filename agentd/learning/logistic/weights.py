@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agentd.kernel import kernel, subkernel
+from agentd.model import logistic
 from agentd.model.logistic import Settings, with_weights
 
 COUNT, MEAN, SCATTER = range(3)
@@ -38,7 +39,7 @@ class Weights(NamedTuple):
 
 
 def prior_weights(states: int, numbers: int, indicators: int, settings: Settings) -> Weights:
-    own, terms = with_weights(states), 1 + numbers * (3 if settings.bends else 1) + indicators
+    own, terms = with_weights(states), logistic.terms(numbers, (), settings.bends) + indicators
     wander, prior = np.full(terms, settings.drift**2), np.full(terms, settings.spread**2)
     wander[0], prior[0] = settings.base_drift**2, _BASE_VARIANCE
     return Weights(

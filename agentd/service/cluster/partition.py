@@ -20,7 +20,7 @@ from agentd.service.cluster.cursor import Cursor
 from agentd.service.cluster.jetstream import Unavailable
 from agentd.service.cluster.post import TURN, Post
 from agentd.service.cluster.shares import Member
-from agentd.service.dispatch import _TOO_LATE
+from agentd.service.dispatch import TOO_LATE
 from agentd.service.host import clear_dropped_decisions
 from agentd.service.journal import Journal
 from agentd.service.logs import log
@@ -249,7 +249,7 @@ class Partition:
         self._uncommitted += len(observations.entity)
         self._pace_visits(output, seconds)
         self._post.stats.limits["entities"] += len(output.refused)
-        for position, reason in [*output.refused, *((position, _TOO_LATE) for position in output.too_late)]:
+        for position, reason in [*output.refused, *((position, TOO_LATE) for position in output.too_late)]:
             entity = observations.names[observations.entity[position]]
             self._post.rejections.report(f"{self._publisher.topics.base}observe/{entity}", reason)
         return output

@@ -23,11 +23,11 @@ from agentd.service.daemon import Daemon, client_id
 from agentd.service.logs import log
 from agentd.service.tasks import beside, until_one_ends
 
-GOODBYE = 20.0  # seconds in which a stopping worker hands over its jobs; after that their leases lapse
-
 
 class Worker(Daemon):
     """It has no `host`. When it loses the broker it drops its jobs, which other workers may be able to do."""
+
+    GOODBYE = 20.0  # seconds in which a stopping worker hands over its jobs; after that their leases lapse
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
@@ -98,12 +98,6 @@ class Worker(Daemon):
         self._spec = spec
         if self._shift:
             self._shift.reload(spec)
-
-    async def _overdue(self) -> None:
-        await self._stop.wait()
-        systemd.notify("STOPPING=1")
-        if self._shift:
-            await asyncio.sleep(GOODBYE)
 
     async def _serve_one_shift(self, engine: jetstream.JetStream) -> None:
         settings = self.spec.mqtt.model_copy(update={"session": "clean"})

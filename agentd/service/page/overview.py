@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from agentd.agent.wording import BLIND, STATUSES
 from agentd.agentfile.spec import Spec
-from agentd.service.latest import BLIND, STATUSES, UNPUBLISHED, Latest, Onlooker
+from agentd.service.latest import UNPUBLISHED, Latest, Onlooker
 
 if TYPE_CHECKING:
     from agentd.service.daemon import Daemon
