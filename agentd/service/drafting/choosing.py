@@ -18,6 +18,8 @@ QUICK_WORK = 4 * 10**8  # rows × states of the target, over the trials of one s
 MOST_QUICK_TRIALS = 20_000
 AGENT_WORK = 10**6  # rows, over the trials of one climb
 AGENT_TRIALS = 60, 200  # the fewest and the most
+WIDE_WORK = 4 * 10**7  # rows × states of the target × columns, over the same
+FEWEST_WIDE_TRIALS = 8
 GAUSSIAN_TRIALS = 16
 WEAK_PRIOR = 0.1
 
@@ -40,7 +42,7 @@ def choose(
 
 def _of_gaussians(trial: Trial, moves: Moves, judge: Judge, lives: list[float]) -> list[Design]:
     best = sorted(discriminants(trial.features, trial.target, moves.ranked), key=judge.total)[:1]
-    return [judge.climb(design, _timing(trial, lives), GAUSSIAN_TRIALS) for design in best]
+    return [judge.climb(design, _timing(trial, lives), min(GAUSSIAN_TRIALS, _trials(trial, design))) for design in best]
 
 
 def _timing(trial: Trial, lives: list[float]) -> list[Neighbours]:
@@ -65,12 +67,18 @@ def _of_tables(
     designs = [form for design in dict.fromkeys(designs) for form in _forms(trial, design, lives)]
     stages: list[tuple[int, list[Neighbours]]]
     stages = [(3, settings), (1, [moves.children, moves.parents]), (1, [moves.cuts]), (1, [*settings, moves.arcs])]
-    trials = min(max(AGENT_WORK // len(trial.entity), AGENT_TRIALS[0]), AGENT_TRIALS[1])
     for done, (kept, neighbourhoods) in enumerate(stages, _STAGES - len(stages)):
         progress(done, _STAGES)
         best = sorted(dict.fromkeys(designs), key=judge.total)[:kept]
-        designs = [judge.climb(design, neighbourhoods, trials) for design in best]
+        designs = [judge.climb(design, neighbourhoods, _trials(trial, design)) for design in best]
     return designs[0]
+
+
+def _trials(trial: Trial, design: Design) -> int:
+    """For one climb of the agent's own. Many states and many columns make each dear."""
+    rows = len(trial.entity)
+    affordable = WIDE_WORK // (rows * len(trial.target.states) * max(len(design.sensors), 1))
+    return min(max(AGENT_WORK // rows, AGENT_TRIALS[0]), AGENT_TRIALS[1], max(affordable, FEWEST_WIDE_TRIALS))
 
 
 def _proposals(trial: Trial, moves: Moves) -> Iterator[tuple[Design, Design]]:
