@@ -103,7 +103,7 @@ def _table(node: Node, attributes: Attributes, nodes: Nodes) -> None:
     elif "equation" in attributes:
         raise node.flaw(f'{node.name} has an equation and no table; use "Equation to Table" in Netica and save again')
     else:
-        node.blank = True
+        node.leave_blank(attributes, "probs")
 
 
 def _function(node: Node, attributes: Attributes, nodes: Nodes) -> None:

@@ -100,7 +100,7 @@ def _potential(family: list[str], block: Block, nodes: Nodes) -> None:
     elif any(words(attributes.get("model_data", ""))):
         raise node.flaw(f"{node.name} has an expression and no table; generate its table in Hugin and save again")
     else:
-        node.blank = True
+        node.leave_blank(attributes, "data")
     if "experience" in attributes:
         counts = numbers(words(attributes["experience"]), block.line)
         node.counts = np.where(counts < 0, np.inf, counts)  # a negative count turns learning off

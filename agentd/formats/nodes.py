@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -55,6 +56,13 @@ class Node:
         if not np.isfinite(edges).all() or np.any(np.diff(edges) <= 0):
             raise Flaw(self.line, f"the edges of the bins of {self.name} are not rising numbers")
         self.edges = tuple(edges.tolist()) or None
+
+    def leave_blank(self, keys: Iterable[str], table_key: str) -> None:
+        """Unknown keys are passed over, so a slip in the table's key would make the table uniform unseen."""
+        for key in keys:
+            if get_close_matches(key.lower(), [table_key], cutoff=0.75):
+                raise self.flaw(f'{self.name} has {quote(key)} and no table; did you mean "{table_key}"?')
+        self.blank = True
 
     def flaw(self, message: str) -> Flaw:
         """A mistake in this node's parents or table."""

@@ -168,6 +168,8 @@ MISTAKES = [
     ("a.net", NET.replace("discrete node", "function"), 4, 'hose is a node of kind "function"'),
     ("a.net", NET.replace("data = ( 20 80 )", "model_data = (Binomial(1, 0.2))"), 6, "rain has an expression"),
     ("a.net", NET.replace("20 80", "0.2 0.9"), 6, "sums to 1.1"),
+    ("a.net", NET.replace("data = ( 20", "Data = ( 20"), 6, 'rain has "Data" and no table; did you mean "data"'),
+    ("a.dne", DNE.replace("probs = (0.2)", "prob = (0.2)"), 8, 'rain has "prob" and no table'),
     ("a.net", UMBRELLA, 3, "umbrella is a decision node.*agentd decide"),
     ("a.dne", DNE.replace("hose { discrete = TRUE", "hose { discrete = FALSE"), 9, "hose is a continuous node"),
     ("a.dne", DNE.replace("(); probs", "() probs"), 8, "cannot read"),
