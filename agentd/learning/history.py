@@ -167,4 +167,5 @@ def _continues(history: History, earlier: int, later: int) -> bool:
     for position in range(history.weights.shape[1]):
         one, other = history.weights[earlier, position], history.weights[later, position]
         same &= one.own == other.own and one.children == other.children
+        same &= one.band == other.band and one.unscored == other.unscored
     return same

@@ -14,7 +14,7 @@ from agentd.learning.history import NO_STRETCH, adjoin, drop_through, end_of, jo
 from agentd.learning.moments import choose_partial
 from agentd.learning.recount import recount_families
 from agentd.learning.scores import score
-from agentd.learning.selection import band_of, correct, make_sure
+from agentd.learning.selection import correct, make_sure
 from agentd.learning.weighing import judge, weigh_label
 from agentd.model.variable import NONE
 
@@ -146,19 +146,19 @@ def _take_in(desk: Desk, place: int, variable: int, state: int, episodes: float,
     stretch, readings, family = history.stretches[place], history.readings[place], counts.families[variable]
     old, scale, no_likelihood = int64(history.cases[place, variable]), freshness(counts, stretch.time), scratch.p[:0]
     if family.watched != NONE and readings[variable] == NONE:
-        watched, band, steps = desk.selection.watched[family.watched], NONE, scale * stretch.length
-        if old == NONE and watched.column != NONE and predict(desk, readings, no_likelihood):
-            score(desk.scores[family.watched], scratch.p, watched.column, family.size, state, float(stretch.length))
-            desk.scores_dirty[family.watched], band = True, band_of(watched, family.size, scratch.p)
+        watched, steps = desk.selection.watched[family.watched], scale * stretch.length
         weight = history.weights[place, family.watched]
+        if old == NONE and watched.column != NONE and not weight.unscored and predict(desk, readings, no_likelihood):
+            score(desk.scores[family.watched], scratch.p, watched.column, family.size, state, float(stretch.length))
+            desk.scores_dirty[family.watched] = True
         weighs = is_learning(counts, variable) and not closing
         if weighs and old != NONE:
             correct(desk.selection, watched, old, state, steps)
             judge(counts, desk.selection, watched, stretch.time)
         elif weighs:
             weigh_label(
-                counts, desk.selection, watched, readings, band, state, steps, episodes, chance, stretch.time,
-                True, weight,
+                counts, desk.selection, watched, readings, weight.band, state, steps, episodes, chance,
+                stretch.time, True, weight,
             )  # fmt: skip
     if old != NONE or desk.plans[0].matcher != PLANNED:
         return

@@ -31,7 +31,7 @@ from agentd.learning.scores import score
 from agentd.learning.selection import FAIR, Selection, band_of, fade_selection, family_weight, is_pause, note_steps
 from agentd.learning.survey import survey
 from agentd.learning.weighing import judge, weigh_label
-from agentd.model.variable import NONE
+from agentd.model.variable import NONE, SOFT
 
 
 @kernel(_nrt=False)
@@ -153,6 +153,9 @@ def _weigh_labels(desk: Desk, frames: Frames, frame: int, scale: float) -> None:
             predicted or frames.labels[frame, watched.variable] != NONE or (head.episodes > 0 and head.credit < 0)
         )
     predicted = predicted and not _is_routine(desk, frames, frame) and predict(desk, readings, frames.likelihood[frame])
+    soft = False
+    for variable in range(len(readings)):
+        soft |= readings[variable] == SOFT and not desk.members.guessed[variable]
     for position in range(len(selection.watched)):
         watched, weight = selection.watched[position], scratch.weights[position]
         weight.own, weight.children, weight.sparse, weight.suspect = 1.0, 1.0, False, False
@@ -163,6 +166,7 @@ def _weigh_labels(desk: Desk, frames: Frames, frame: int, scale: float) -> None:
             if label != NONE and not counts.pace[0].unscored:
                 score(desk.scores[position], scratch.p, watched.column, size, label, length)
                 desk.scores_dirty[position] = True
+        weight.band, weight.unscored = band, soft
         if readings[variable] >= 0 or counts.tables[variable].paused or counts.pace[0].frozen:
             continue
         if label == NONE and is_pause(selection, watched, frames.chance[frame], stepped):

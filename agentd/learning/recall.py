@@ -15,7 +15,7 @@ from agentd.sheets import Parts, Saved, Sheet
 
 RUNS, OPEN_RUNS, HISTORY = "learning.runs", "learning.runs.open", "learning.history"
 
-PLAIN = np.array((1, 1, False, False), WEIGHT)
+PLAIN = np.array((1, 1, False, False, NONE, False), WEIGHT)
 
 
 class Recall:
@@ -104,6 +104,7 @@ class Recall:
         self.stretches["weights"][rows] = PLAIN
         before, after = follow(stored.layout["watched"], self._entities.layout["watched"])
         self.stretches["weights"][rows, after] = past["weights"][rows, before]
+        self.stretches["weights"]["band"][rows] = NONE  # it goes by the order of the states
 
     def _follow_runs(self, stored: np.ndarray, old: Family, variable: int) -> None:
         new, size = self._families[variable], len(old[-1][1])

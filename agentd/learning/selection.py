@@ -49,6 +49,9 @@ WEIGHT = record(
     children="f4",
     sparse="?",
     suspect="?",  # so that it is no evidence of drift
+    # For a label that comes late, since the history keeps no soft reading:
+    band="i4",  # of the belief by which the step entered the strata, or NONE
+    unscored="?",  # that belief rested on a number or on likelihoods, and cannot be worked out again
 )
 
 

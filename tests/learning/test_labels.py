@@ -59,10 +59,10 @@ def test_history_keeps_changes_only_and_stays_under_its_cap():
     feed(learner, frames([[NONE, step % 2, 1] for step in range(5000)], step=5000), late(1, 0, 10_000))
     history = next(sheet for sheet in learner.sheets() if sheet.name == "learning.history")
     assert sum(column.nbytes for column in history.columns.values()) <= 10_000
-    assert 100 < learner.cases(0)[0] < history.size
+    assert 90 < learner.cases(0)[0] < history.size
 
 
-@pytest.mark.parametrize("policy", [{}, {"step": None}, {"history": 2000}])
+@pytest.mark.parametrize("policy", [{}, {"step": None}, {"history": 2250}])
 def test_otherwise_labels_the_steps_whose_window_has_closed(policy):
     cases = watched_steps(np.random.default_rng(0), 3000, base=0.1)
     learner = learner_of(watch_model(), otherwise={0: 0}, label_window=200 * STEP, **policy)

@@ -176,7 +176,7 @@ class Gaussians:
         if walk(self._normals, self._joint, at, frames):
             self._parameters.touch(variables)
         for variable, regression in self.regressions.items():
-            if late in (NONE, variable) and regression.run(frames, last.size, bool(learning[variable])):
+            if late in (NONE, variable) and regression.run(frames, last.size, bool(learning[variable]), late != NONE):
                 self._parameters.touch(variable)
 
     def _worth(self, row: int) -> float | None:

@@ -50,12 +50,16 @@ class Regression:
             variable, weight, int(model.states(weight).start), np.argsort(_by_name(self._node)),
             np.array(sources, MEASURE), np.zeros(len(sources)), np.zeros(1, TALLY),
         )  # fmt: skip
-        self.sheets = self._sheet, self._backup, self._errors = self._new_sheets()
+        self.sheets = self._sheet, self._backup, *self._errors = self._new_sheets()
 
-    def run(self, frames: Frames, entities: int, learning: bool) -> bool:
-        """Learn from the frames, and write what their readings said at the time. Tells whether anything changed."""
-        self._errors.grow(entities)
-        changed = walk(self._weights, self._rule, frames, learning, self._errors["errors"], self._errors.dirty)
+    def run(self, frames: Frames, entities: int, learning: bool, late: bool) -> bool:
+        """Learn from the frames, and write what their readings said at the time. Tells whether anything changed.
+
+        Steps that are labelled `late` follow on from each other, whatever present steps come between them.
+        """
+        errors = self._errors[late]
+        errors.grow(entities)
+        changed = walk(self._weights, self._rule, frames, learning, errors["errors"], errors.dirty)
         self._sheet.dirty |= changed
         return changed
 
@@ -87,7 +91,7 @@ class Regression:
             exchange(self._sheet, self._backup)
         return found
 
-    def _new_sheets(self) -> tuple[Sheet, Sheet, Sheet]:
+    def _new_sheets(self) -> list[Sheet]:
         """The first has one row, whose columns are views of the kernels' arrays."""
         node, weights = self._node, self._weights
         family = [node.name, sorted(node.states), self._numbers, self._indicators, node.settings.bends]
@@ -97,8 +101,8 @@ class Regression:
         blank = {column: array.copy() for column, array in arrays.items()}
         sheet, backup = Sheet(WEIGHTS + name, blank, 1, family), Sheet(BACKUP + name, blank, 1, family)
         sheet.columns = {column: array[None] for column, array in arrays.items()}
-        errors = Sheet(ERRORS + name, {"errors": np.zeros(len(node.states))})
-        return sheet, backup, errors
+        errors = (Sheet(ERRORS + name + when, {"errors": np.zeros(len(node.states))}) for when in ("", ".late"))
+        return [sheet, backup, *errors]
 
 
 def cases_in(sheet: Sheet) -> float:
