@@ -21,6 +21,10 @@ def build_beliefs(names: Sequence[str], model: Model) -> tuple[tuple[int, ...], 
 
 def _find(name: str, position: int, model: Model) -> int:
     try:
-        return model.find_any(name)
+        variable = model.find_any(name)
     except BadInput as error:
         raise Mistake(f"beliefs: {error}", "beliefs", position) from None
+    if variable in model.logistic_causes and variable not in model.gaussians:
+        problem = "is a cause of a `logistic` rule, which weighs readings and would never see its labels"
+        raise Mistake(f"beliefs: {name} {problem}; leave it out", "beliefs", position)
+    return variable

@@ -223,6 +223,9 @@ def _probes(section: DecisionSection, model: Model, later: Sequence[int | None],
             raise Mistake("probes names a variable twice", *path, name)
         if variable in later:
             raise Mistake(f"{name} depends on the action, so it cannot be looked at before acting", *path, name)
+        if variable in model.logistic_causes:
+            problem = "is a cause of a `logistic` rule, so the worth of looking at it cannot be weighed"
+            raise Mistake(f"{name} {problem}; make it a child of that variable instead", *path, name)
         _check_cost(probe.cost, (*path, name, "cost"))
         fresh = section.deadline if probe.fresh is None else probe.fresh
         if fresh <= 0:

@@ -57,6 +57,7 @@ class Model:
         causes = {at: tuple(self.index[name] for name in node.causes) for at, node in weighed}
         # As `parents`, with the arcs that leave a number or enter a logistic rule, which the engine does not see.
         self.arcs = tuple(causes.get(at, own) for at, own in enumerate(self.parents)) if causes else self.parents
+        self.logistic_causes = {cause for rule in self.logistics for cause in self.arcs[rule]}
         self.order = self._order()
 
     def find(self, name: object) -> int:

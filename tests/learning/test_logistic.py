@@ -20,6 +20,7 @@ variables:
   noise: {states: [low, high], parents: [worn], table: {no: [0.8, 0.2], yes: [0.4, 0.6]}, strength: fixed}
 beliefs: [worn]
 """
+DECISION = "decisions: {care: {given: [worn], utility: {wait: {no: 0, yes: -1}, fix: {no: -1, yes: 0}}, "
 
 
 @pytest.fixture
@@ -210,6 +211,8 @@ def test_the_commands(cli, tmp_path):
         ("[heat, load, make]", "{of: [heat], spread: 0}", "spread"),
         ("[heat, load, make]", "{of: [heat], learned: {weights: [[a]], covariance: 1, scales: 1}}", "finite numbers"),
         ("[a, b, c]", str(list(range(1001))), "covariances"),
+        ("beliefs: [worn]", "beliefs: [worn, make]", "never see its labels"),
+        ("beliefs: [worn]", DECISION + "probes: {make: {cost: 0}}}}", "make is a cause of a `logistic` rule"),
     ],
 )
 def test_the_agent_file_refuses(load, old, new, message):
