@@ -33,7 +33,7 @@ class EntityTable:
         )  # fmt: skip
         blank = {
             "name": None, "steps": np.zeros(node.table.p.shape), "links": np.zeros((rows, 2)),
-            "last": np.array([NONE, NONE, 0], np.int64), "epoch": 0.0,
+            "last": np.array([NONE, NONE, 0], np.int64), "clock": 0.0,
         }  # fmt: skip
         family = repr(family_of(model, variable)).encode() + node.table.row_of.tobytes()
         name = f"{node.name}.{zlib.crc32(family):08x}"
@@ -41,7 +41,7 @@ class EntityTable:
         for sheet in (self.sheet, self.backup):
             if stored := saved.get(sheet.name):
                 sheet.fill(stored)
-        self._clock = 0.0  # the epoch to which all have faded
+        self._clock = 0.0  # the time to which all have faded
         self._elsewhere = self.fleet.sums.copy(), self.fleet.totals.copy()
         self._index()
 
@@ -64,7 +64,7 @@ class EntityTable:
                 self._admit(name)
         places = np.array([NOBODY if name is None else self._place.get(name, NEW) for name in names])[entity]
         sheet = self.sheet
-        entities = Entities(sheet["steps"], sheet["links"], sheet["last"], sheet["epoch"], sheet.dirty)
+        entities = Entities(sheet["steps"], sheet["links"], sheet["last"], sheet["clock"], sheet.dirty)
         take_frames(
             self.fleet,
             entities,
@@ -78,18 +78,18 @@ class EntityTable:
         )
 
     def fade(self, time: float) -> None:
-        if not self._epoch or math.isnan(time) or (epoch := float(math.ceil(time / self._epoch))) <= self._clock:
+        if not self._epoch or math.isnan(time) or (clock := math.ceil(time / self._epoch) * self._epoch) <= self._clock:
             return
-        sheet, factor = self.sheet, 2 ** ((self._clock - epoch) / EPOCHS) if self._clock else 1.0
+        sheet, factor = self.sheet, 2 ** ((self._clock - clock) / (self._epoch * EPOCHS)) if self._clock else 1.0
         for column in ("steps", "links"):
             sheet[column][: sheet.size] *= factor
-        self.skip_to(epoch)
+        self.skip_to(clock)
         self._sum()
 
-    def skip_to(self, epoch: float) -> None:
-        """The time up to this epoch fades nothing more."""
-        sheet, self._clock = self.sheet, max(self._clock, float(epoch))
-        sheet["epoch"][: sheet.size], sheet.dirty[: sheet.size] = self._clock, True
+    def skip_to(self, clock: float) -> None:
+        """The time up to this fades nothing more."""
+        sheet, self._clock = self.sheet, max(self._clock, clock)
+        sheet["clock"][: sheet.size], sheet.dirty[: sheet.size] = self._clock, True
 
     def forget(self, names: Iterable[str]) -> None:
         places = [self._place.pop(name) for name in names if name in self._place]
@@ -119,7 +119,10 @@ class EntityTable:
         names = self.sheet["name"][: self.sheet.size].tolist()
         self._place = {name: place for place, name in enumerate(names) if name is not None}
         self._free = [place for place, name in enumerate(names) if name is None]
-        self._clock = float(self.sheet["epoch"][: len(names)].max(initial=0)) if self._epoch else 0.0
+        clocks = self.sheet["clock"][: len(names)]
+        if not self._epoch and clocks.any():  # or a later `half_life` would fade them for the time without one
+            clocks[:], self.sheet.dirty[: len(names)] = 0, True
+        self._clock = float(clocks.max(initial=0))
         self._sum()
 
     def _sum(self) -> None:

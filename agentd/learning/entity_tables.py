@@ -119,9 +119,9 @@ class EntityTables:
         for table in self.tables.values():
             table.forget(names)
 
-    def skip_to(self, epoch: int, variables: Iterable[int]) -> None:
+    def skip_to(self, clock: float, variables: Iterable[int]) -> None:
         for variable in self.tables.keys() & set(variables):
-            self.tables[variable].skip_to(epoch)
+            self.tables[variable].skip_to(clock)
 
     def reset(self, variables: Iterable[int]) -> None:
         for variable in self.tables.keys() & set(variables):

@@ -199,9 +199,9 @@ class Learner:
     def resume(self, variables: Iterable[int]) -> None:
         tables = [table for table in self._tables(variables) if self._counts.tables["paused"][table]]
         self._counts.tables["paused"][tables], self._counts.tables_dirty[tables] = False, True
-        if not math.isnan(time := self._counts.clock["time"][0]):
-            for part in self._beside:
-                part.skip_to(math.ceil(time / self._counts.pace["epoch"][0]), tables)
+        time, epoch = float(self._counts.clock["time"][0]), float(self._counts.pace["epoch"][0])
+        for part in self._beside if epoch and not math.isnan(time) else ():
+            part.skip_to(math.ceil(time / epoch) * epoch, tables)
 
     def paused(self) -> list[int]:
         return np.flatnonzero(self._counts.tables["paused"]).tolist()

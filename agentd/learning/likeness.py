@@ -47,7 +47,7 @@ class Entities(NamedTuple):
     steps: np.ndarray  # (places, rows, states)
     links: np.ndarray  # (places, rows, PAIRS or SWITCHES)
     last: np.ndarray  # the row and state of its last step, and the step after
-    epoch: np.ndarray  # to which it has faded; 0 for none
+    clock: np.ndarray  # the time to which it has faded; 0 for none
     dirty: np.ndarray
 
 
@@ -119,7 +119,7 @@ def _count(fleet: Fleet, entities: Entities, frames: Frames, frame: int, place: 
     links[row, SWITCHES] += newest if follows and last[1] != state else 0.0
     _add_entity(fleet, row, steps, links, 1.0)
     last[0], last[1], last[2] = row, state, step + length
-    entities.epoch[place], entities.dirty[place] = clock, True
+    entities.clock[place], entities.dirty[place] = clock, True
 
 
 @subkernel()

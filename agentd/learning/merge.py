@@ -78,7 +78,7 @@ def merge(model: Model, policy: Policy, shares: Sequence[Share]) -> Merged:
     tallies: list[dict[str, Sheet]] = [{} for _ in shares]
     for own, share in zip(tallies, shares, strict=True):
         apply_change(own, share.gaussians)
-    gaussians = {name: summed(parts) for name, parts in by_name(tallies).items()}
+    gaussians = {name: summed(parts, policy.half_life) for name, parts in by_name(tallies).items()}
     sums = by_name(share.entities for share in shares)
     entities = {name: np.sum([np.frombuffer(part) for part in parts], axis=0) for name, parts in sums.items()}
     return Merged(_merged_books(model, policy, shares), gaussians, entities)
@@ -131,10 +131,10 @@ def merged_sheets(learners: Sequence[Learner]) -> list[Sheet]:
 def merged_beside(model: Model, policy: Policy, states: Sequence[Saved]) -> dict[str, Sheet]:
     """What stored states have learned beside their tables: Gaussians, and each entity's own steps."""
     found = by_name(states).items()
-    sheets = {name: summed(parts) for name, parts in found if is_tally(parts[0])}
+    sheets = {name: summed(parts, policy.half_life) for name, parts in found if is_tally(parts[0])}
     if model.gaussians:
         sheets |= {sheet.name: sheet for sheet in Summed(model, policy, Parameters.prior(model)).follow(sheets)}
-    return sheets | {name: gathered(parts) for name, parts in found if is_by_entity(parts[0])}
+    return sheets | {name: gathered(parts, policy.half_life) for name, parts in found if is_by_entity(parts[0])}
 
 
 class Pool:

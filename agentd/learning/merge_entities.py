@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from agentd.learning.ageing import left_at_newest
 from agentd.learning.entity_table import EntityTable
 from agentd.learning.likeness import SUMS, add_entities
-from agentd.learning.merge_gaussians import left_at_newest
 from agentd.sheets import Sheet
 
 
@@ -31,13 +31,13 @@ def follow_sums(table: EntityTable, sums: np.ndarray) -> None:
     table.count_in(fields.copy().view(SUMS).ravel(), totals)
 
 
-def gathered(parts: Sequence[Sheet]) -> Sheet:
-    """The entities of them all, faded to the epoch of the newest."""
+def gathered(parts: Sequence[Sheet], half_life: float | None) -> Sheet:
+    """The entities of them all, faded as far as the newest."""
     total = _of_rows([(part, _held(part)) for part in parts])
-    left = left_at_newest(total["epoch"])[:, None, None]
+    left = left_at_newest(total["clock"], half_life)[:, None, None]
     total["steps"][:] *= left
     total["links"][:] *= left
-    total["epoch"][:] = total["epoch"].max(initial=0)
+    total["clock"][:] = total["clock"].max(initial=0)
     return total
 
 

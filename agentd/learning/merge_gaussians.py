@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from agentd.kernel import kernel
-from agentd.learning.fading import EPOCHS
+from agentd.learning.ageing import left_at_newest
 from agentd.learning.frames import Frames
 from agentd.learning.gaussian.arrays import BLOCKS, SLIVERS, Normals
 from agentd.learning.gaussian.fit import merge
@@ -37,13 +37,13 @@ def is_tally(sheet: Sheet) -> bool:
     return "moments" in sheet.columns
 
 
-def summed(parts: Sequence[Sheet]) -> Sheet:
-    """Of the same Gaussian, each faded to the epoch of the newest."""
+def summed(parts: Sequence[Sheet], half_life: float | None) -> Sheet:
+    """Of the same Gaussian, each faded as far as the newest."""
     total = Sheet(parts[0].name, parts[0].blank, parts[0].size, parts[0].layout)
     tallies = [{column: array[: part.size] for column, array in part.columns.items()} for part in parts]
-    epochs = np.array([tally["series"]["clock"][-1] for tally in tallies])
-    total["series"]["clock"][-1] = epochs.max()
-    lefts = left_at_newest(epochs)
+    clocks = np.array([tally["series"]["clock"][-1] for tally in tallies])
+    total["series"]["clock"][-1] = clocks.max()
+    lefts = left_at_newest(clocks, half_life)
     for tally, left in zip(tallies, lefts, strict=True):
         _add_moments(total["moments"], tally["moments"], left)
         for field in ("pairs", "jumps"):
@@ -52,11 +52,6 @@ def summed(parts: Sequence[Sheet]) -> Sheet:
     if "slivers" in total.columns:
         _add_slivers(total["slivers"], [tally["slivers"] for tally in tallies], lefts)
     return total
-
-
-def left_at_newest(epochs: np.ndarray) -> np.ndarray:
-    """Of what has faded to these epochs; 0 stands for none."""
-    return np.where(epochs > 0, 2 ** ((epochs - epochs.max(initial=0)) / EPOCHS), 1.0)
 
 
 class Summed(Gaussians):
@@ -93,9 +88,9 @@ class Follower(Summed):
         self._own.run(frames, entities, paused)
         return super().run(frames, entities, paused)
 
-    def skip_to(self, epoch: int, variables: Collection[int]) -> None:
-        self._own.skip_to(epoch, variables)
-        super().skip_to(epoch, variables)
+    def skip_to(self, clock: float, variables: Collection[int]) -> None:
+        self._own.skip_to(clock, variables)
+        super().skip_to(clock, variables)
 
     def reset(self, variables: Collection[int]) -> None:
         self._own.reset(variables)

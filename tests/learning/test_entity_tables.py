@@ -122,6 +122,17 @@ def test_own_cases_fade(tmp_path):
     assert tables_document(network)["variables"]["shake"]["rows"][0]["cases"] == pytest.approx(before / 2, rel=0.02)
 
 
+@pytest.mark.parametrize("half_life", ["2d", "30d"])
+def test_a_change_of_the_half_life_loses_no_own_case_old_or_new(tmp_path, half_life):
+    rig = teach(Rig(tmp_path, PUMPS + "learning: {half_life: 7d}"))
+    before = rig.agent.learner.entity_tables.cases(1, "calm")[0].sum()
+    rig.start(PUMPS + f"learning: {{half_life: {half_life}}}")
+    rig.agent.caught_up(T + 2460)
+    for step in range(11):
+        rig.observe(T + 2520 + 60 * step, {"shake": "low"}, "calm", labels={"worn": "no"})
+    assert rig.agent.learner.entity_tables.cases(1, "calm")[0].sum() == pytest.approx(before + 10, abs=1.5)
+
+
 def test_the_time_of_a_pause_fades_no_own_cases(tmp_path):
     rig = teach(Rig(tmp_path, PUMPS + "learning: {half_life: 10h}"))
     learner = rig.agent.learner

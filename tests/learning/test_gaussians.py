@@ -197,6 +197,16 @@ def test_old_cases_fade(tmp_path):
     assert row["mean"] == pytest.approx(np.average(heats, weights=weights), rel=0.01)
 
 
+@pytest.mark.parametrize("half_life", ["1d", "30d"])
+def test_a_change_of_the_half_life_loses_no_case_old_or_new(tmp_path, half_life):
+    rig = Rig(tmp_path, PUMP + "learning: {half_life: 7d}")
+    stream(rig, np.arange(30.0))
+    rig.start(PUMP + f"learning: {{half_life: {half_life}}}")
+    rig.agent.caught_up(T + 60 * 31)
+    stream(rig, np.arange(30.0), start=32)
+    assert rows(rig.agent.network)[0]["cases"] == pytest.approx(60, rel=0.03)
+
+
 def test_the_time_of_a_pause_fades_nothing(tmp_path):
     rig = Rig(tmp_path, PUMP + "learning: {half_life: 1h}")
     stream(rig, np.arange(30.0))

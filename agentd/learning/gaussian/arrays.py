@@ -43,7 +43,7 @@ SERIES = record(
     used="i8",  # blocks that are full
     level="i8",  # a block is full with 2^level steps
     filled="i8",
-    clock="f8",  # in a pooled row: the epoch to which the variable has faded; 0 before the first
+    clock="f8",  # in a pooled row: the time to which the variable has faded; 0 before the first
 )
 FIT = record(
     strength="f8",  # of the stated row; 0 for none

@@ -142,12 +142,12 @@ class Gaussians:
             if name.startswith((TALLIES, WEIGHTS)) and name not in names and (cases := _cases(sheet))
         ]
 
-    def skip_to(self, epoch: int, variables: Collection[int]) -> None:
-        """At the end of a pause: the time up to this epoch does not fade them."""
+    def skip_to(self, clock: float, variables: Collection[int]) -> None:
+        """At the end of a pause: the time up to this does not fade them."""
         clocks = self._normals.series["clock"]
         for row in self._normals.nodes["pooled"][self._numbers(variables)]:
-            if 0 < clocks[row] < epoch:
-                clocks[row], self._normals.dirty[row] = epoch, True
+            if 0 < clocks[row] < clock:
+                clocks[row], self._normals.dirty[row] = clock, True
 
     def reset(self, variables: Collection[int]) -> None:
         for variable in self.regressions.keys() & variables:

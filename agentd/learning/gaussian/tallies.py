@@ -36,7 +36,7 @@ def walk(normals: Normals, joint: Joint, at: Walk, frames: Frames) -> bool:
     for frame in range(len(frames.kind)):
         kind, entity, time = frames.kind[frame], frames.entity[frame], frames.time[frame]
         for number in range(len(normals.nodes) if at.epoch and not math.isnan(time) else 0):
-            if at.learning[number] and _fade(normals, normals.nodes[number], np.ceil(time / at.epoch)):
+            if at.learning[number] and _fade(normals, normals.nodes[number], time, at.epoch):
                 fit(normals, number)
                 changed = True
         if kind not in (LATE, FORGET):
@@ -115,13 +115,13 @@ def _add_to_block(blocks: np.ndarray, series: Any, case: np.ndarray, weight: flo
 
 
 @subkernel()
-def _fade(normals: Normals, node: Any, epoch: float) -> bool:
-    """Fade up to an epoch, unless it has. Blocks enter d squared, so they fade by the root of the factor."""
-    pooled = normals.series[node.pooled]
-    if pooled.clock and epoch <= pooled.clock:
+def _fade(normals: Normals, node: Any, time: float, epoch: float) -> bool:
+    """Fade to the end of a time's epoch, unless it has. Blocks enter d squared, so they fade by the factor's root."""
+    pooled, clock = normals.series[node.pooled], np.ceil(time / epoch) * epoch
+    if pooled.clock and clock <= pooled.clock:
         return False
-    factor = 2.0 ** ((pooled.clock - epoch) / EPOCHS) if pooled.clock else 1.0
-    pooled.clock = epoch
+    factor = 2.0 ** ((pooled.clock - clock) / (epoch * EPOCHS)) if pooled.clock else 1.0
+    pooled.clock = clock
     for row in range(node.first_row, node.pooled + 1):
         normals.series[row].pairs *= factor
         normals.series[row].jumps *= factor

@@ -51,7 +51,8 @@ class StoppedCluster:
         first, *others = logs = [ChangeLog(engine, partition) for partition in range(stored.partitions)]
         self._saved = await first.read()
         saved = [self._saved, *[await log.read(lambda name: name.startswith(OWN)) for log in others]]
-        self._saved |= {name: gathered(parts) for name, parts in by_name(saved).items() if name.startswith(OWN)}
+        own = {name: parts for name, parts in by_name(saved).items() if name.startswith(OWN)}
+        self._saved |= {name: gathered(parts, self._spec.learning.half_life) for name, parts in own.items()}
         self._ends = [log.last for log in logs]
 
     async def _write(self, engine: JetStream, records: list[bytes]) -> None:
