@@ -169,6 +169,13 @@ def test_weights_outlast_a_change_of_their_prior(rig):
     assert rule(rig.agent.network) == before
 
 
+def test_weights_without_cases_follow_an_edit_of_their_prior(tmp_path):
+    rig = Rig(tmp_path, PUMP)
+    rig.tick(T + 1)
+    rig.start(PUMP.replace("[heat, load, make]", "{of: [heat, load, make], spread: 3}"))
+    assert rule(rig.agent.network)["variance"]["yes"]["heat"] == 9
+
+
 def test_a_reset_can_be_undone_and_a_pause_holds(rig):
     before, learner = rule(rig.agent.network), rig.agent.learner
     learner.reset([0])

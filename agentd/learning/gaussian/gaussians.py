@@ -61,7 +61,9 @@ class Gaussians:
         families = [{at, *model.arcs[at]} for at in (*model.gaussians, *model.logistics) if not model.nodes[at].helper]
         self._backlogs = backlogs_for("numbers", model, policy, families, saved)
         for sheet in self.sheets:
-            if (stored := saved.get(sheet.name)) and stored.layout == sheet.layout:
+            stored = saved.get(sheet.name)
+            # Weights that have seen no case are only the prior of an earlier file.
+            if stored and stored.layout == sheet.layout and (not sheet.name.startswith(WEIGHTS) or cases_in(stored)):
                 sheet.fill(stored)
         if policy.half_life is None:
             self._normals.series["clock"] = 0
