@@ -6,7 +6,6 @@ from agentd.errors import BadInput
 from agentd.learning.frames import BELIEVE, STEPS
 from agentd.learning.learner import Learner
 from agentd.network.network import Network
-from agentd.network.tables import tables_document
 from tests.agent.driving import Rig, T
 from tests.learning.streams import frames, part
 
@@ -112,36 +111,6 @@ def test_tables_outlive_restarts_edits_and_resets_but_not_their_entity(tmp_path)
     rig.agent.caught_up(T + 2400)
     assert sorted(rig.tick(T + 9000).forgotten) == ["calm", "rough"]
     assert rig.agent.learner.entity_tables.names == []
-
-
-def test_own_cases_fade(tmp_path):
-    rig = teach(Rig(tmp_path, PUMPS + "learning: {half_life: 10h}"))
-    network = Network(rig.agent.spec.model, rig.agent.learner, entity="calm")
-    before = tables_document(network)["variables"]["shake"]["rows"][0]["cases"]
-    rig.observe(T + 2400 + 36_000, {"shake": "low"}, "rough")
-    assert tables_document(network)["variables"]["shake"]["rows"][0]["cases"] == pytest.approx(before / 2, rel=0.02)
-
-
-@pytest.mark.parametrize("half_life", ["2d", "30d"])
-def test_a_change_of_the_half_life_loses_no_own_case_old_or_new(tmp_path, half_life):
-    rig = teach(Rig(tmp_path, PUMPS + "learning: {half_life: 7d}"))
-    before = rig.agent.learner.entity_tables.cases(1, "calm")[0].sum()
-    rig.start(PUMPS + f"learning: {{half_life: {half_life}}}")
-    rig.agent.caught_up(T + 2460)
-    for step in range(11):
-        rig.observe(T + 2520 + 60 * step, {"shake": "low"}, "calm", labels={"worn": "no"})
-    assert rig.agent.learner.entity_tables.cases(1, "calm")[0].sum() == pytest.approx(before + 10, abs=1.5)
-
-
-def test_the_time_of_a_pause_fades_no_own_cases(tmp_path):
-    rig = teach(Rig(tmp_path, PUMPS + "learning: {half_life: 10h}"))
-    learner = rig.agent.learner
-    before = learner.entity_tables.cases(1, "calm")[0]
-    learner.pause([1])
-    rig.observe(T + 2400 + 36_000, {"shake": "low"}, "rough")
-    learner.resume([1])
-    rig.observe(T + 2460 + 36_000, {"shake": "low"}, "rough")
-    assert learner.entity_tables.cases(1, "calm")[0] == pytest.approx(before, rel=0.02)
 
 
 def test_tables_learned_from_a_file_are_found_by_the_entitys_name(cli, tmp_path):

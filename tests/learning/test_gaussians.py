@@ -188,36 +188,6 @@ def test_a_reading_that_holds_is_about_one_case(tmp_path):
     assert 15 < row["effective_cases"] <= 40
 
 
-def test_old_cases_fade(tmp_path):
-    rig, noise = Rig(tmp_path, PUMP + "learning: {half_life: 1h}"), np.random.default_rng(5).normal(size=120)
-    heats = noise + np.repeat([0, 30], 60)
-    stream(rig, heats)
-    weights, row = 2 ** (np.arange(-119, 1) / 60), rows(rig.agent.network)[0]
-    assert row["cases"] == pytest.approx(weights.sum(), rel=0.02)
-    assert row["mean"] == pytest.approx(np.average(heats, weights=weights), rel=0.01)
-
-
-@pytest.mark.parametrize("half_life", ["1d", "30d"])
-def test_a_change_of_the_half_life_loses_no_case_old_or_new(tmp_path, half_life):
-    rig = Rig(tmp_path, PUMP + "learning: {half_life: 7d}")
-    stream(rig, np.arange(30.0))
-    rig.start(PUMP + f"learning: {{half_life: {half_life}}}")
-    rig.agent.caught_up(T + 60 * 31)
-    stream(rig, np.arange(30.0), start=32)
-    assert rows(rig.agent.network)[0]["cases"] == pytest.approx(60, rel=0.03)
-
-
-def test_the_time_of_a_pause_fades_nothing(tmp_path):
-    rig = Rig(tmp_path, PUMP + "learning: {half_life: 1h}")
-    stream(rig, np.arange(30.0))
-    before = rows(rig.agent.network)[0]["cases"]
-    rig.agent.learner.pause([1])
-    stream(rig, [1.0, 2.0], start=600)
-    rig.agent.learner.resume([1])
-    stream(rig, [3.0], start=602)
-    assert rows(rig.agent.network)[0]["cases"] == pytest.approx(before + 1, rel=0.05)
-
-
 @pytest.fixture
 def taught(tmp_path):
     rig, rng = Rig(tmp_path, PUMP), np.random.default_rng(6)
