@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
 
 from agentd.errors import BadInput, quote
 
@@ -26,6 +25,8 @@ class NumberBelief:
 
     def interval(self, level: float = 0.9) -> np.ndarray:
         """The ends of the central interval that holds the number with this probability, along a new last axis."""
+        from scipy.special import ndtr  # slow to load, and most agents have no numbers
+
         if not 0 < level < 1:
             raise BadInput(f"the level is {quote(level)}; give a probability between 0 and 1, such as 0.9")
         weights, means, deviations = (each[..., None, :] for each in (self._weights, self._means, self._deviations))
