@@ -1,4 +1,4 @@
-"""The keys of inputs that Gaussian variables rule out."""
+"""The keys of inputs that Gaussian variables and logistic rules rule out."""
 
 from collections.abc import Iterable
 
@@ -17,3 +17,7 @@ def check_inputs(inputs: Iterable[Input], model: Model) -> None:
             }  # fmt: skip
             if refused := next((key for key, given in used.items() if given), None):
                 raise Mistake(f"{number.name} is {number.kind}; remove `{refused}`", "inputs", number.name)
+        elif input.label and input.variable in model.logistic_causes:
+            name = model.nodes[input.variable].name
+            problem = "is a cause of a `logistic` rule, which weighs readings and would never see its labels"
+            raise Mistake(f"{name} {problem}; remove `label`", "inputs", name)

@@ -220,6 +220,7 @@ def test_the_commands(cli, tmp_path):
         ("[a, b, c]", str(list(range(1001))), "covariances"),
         ("beliefs: [worn]", "beliefs: [worn, make]", "never see its labels"),
         ("beliefs: [worn]", DECISION + "probes: {make: {cost: 0}}}}", "make is a cause of a `logistic` rule"),
+        ("beliefs:", "inputs: {make: {topic: a, label: true}}\nbeliefs:", "never see its labels"),
     ],
 )
 def test_the_agent_file_refuses(load, old, new, message):
