@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from stat import S_IFDIR
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -79,11 +79,13 @@ def _private_folder() -> str:
 
 
 def _source_files(function: Callable[..., Any]) -> set[str]:
-    """The compiler's file, the function's, and those of the kernels that its module imports, at any depth."""
+    """The compiler's file, the function's, and those of the kernels and functions that its module imports, at any depth."""
     files = _sources.setdefault(function.__module__, {function.__code__.co_filename, compiler.__file__})
     for value in function.__globals__.values():
         home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
         files |= _sources.get(home, set())
+        if isinstance(value, FunctionType) and home.startswith("agentd."):  # it may be compiled in another way
+            files.add(value.__code__.co_filename)
     return files
 
 
