@@ -79,7 +79,7 @@ def _private_folder() -> str:
 
 
 def _source_files(function: Callable[..., Any]) -> set[str]:
-    """The compiler's file, the function's, and those of the kernels and functions that its module imports, at any depth."""
+    """The compiler's file, the function's, and those of the functions that its module imports, at any depth."""
     files = _sources.setdefault(function.__module__, {function.__code__.co_filename, compiler.__file__})
     for value in function.__globals__.values():
         home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
