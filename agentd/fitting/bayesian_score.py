@@ -5,13 +5,14 @@ Cooper and Herskovits, "A Bayesian method for the induction of probabilistic net
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
 from agentd.fitting.cases import Cases
 from agentd.fitting.counts import family_cells
-from agentd.kernel import kernel
+from agentd.kernel import kernel, subkernel
 
 MAX_FAMILY_CELLS = 200_000
 
@@ -24,6 +25,27 @@ def row_scores(counts: np.ndarray, prior: np.ndarray | float = 1.0) -> np.ndarra
     return cells + gammaln(total) - gammaln(total + counts.sum(axis=-1))
 
 
+class _Columns(NamedTuple):
+    """Cases, with the rows in which each variable is not in its usual state. Only those need counting."""
+
+    states: np.ndarray
+    sizes: np.ndarray
+    weights: np.ndarray
+    usual: np.ndarray  # by variable
+    others: np.ndarray  # uint32 rows, variable after variable
+    start: np.ndarray  # of each variable in `others`
+
+    @classmethod
+    def of(cls, cases: Cases) -> "_Columns":
+        usual = np.array([np.bincount(np.maximum(own[:1000], 0), minlength=1).argmax() for own in cases.states])
+        others = [
+            np.flatnonzero(own != state).astype(np.uint32)
+            for own, state in zip(cases.states, usual.tolist(), strict=True)
+        ]
+        start = np.cumsum([0, *map(len, others)])
+        return cls(cases.states, cases.sizes, cases.weights, usual, np.concatenate(others), start)
+
+
 class Gains:
     """What one more parent adds to a family's log marginal likelihood, with one prior count a state. It remembers.
 
@@ -34,7 +56,8 @@ class Gains:
     def __init__(self, cases: Cases) -> None:
         self.cases = cases
         self._known: dict[tuple[int, frozenset[int]], np.ndarray] = {}
-        self._room = np.zeros(2 * MAX_FAMILY_CELLS)
+        self._room = np.zeros(3 * MAX_FAMILY_CELLS)
+        self._columns = _Columns.of(cases)
 
     def of(self, child: int, parents: Iterable[int], candidates: Sequence[int] | np.ndarray) -> np.ndarray:
         """A gain for each candidate; −inf where the table would have more than `MAX_FAMILY_CELLS` cells."""
@@ -53,7 +76,7 @@ class Gains:
             family = family_cells(cases, child, list(key[1]))
             shape = cells, int(cases.sizes[child])
             worth = (1 - both) / (1 + both)
-            _gains(family, *shape, cases.states, cases.sizes, cases.weights, worth, new, self._room, known)
+            _gains(family, *shape, self._columns, worth, new, self._room, known)
         return known[candidates]
 
     def of_present(self, child: int, parents: Iterable[int], parent: int) -> float:
@@ -63,20 +86,19 @@ class Gains:
 
 @kernel(_nrt=False)
 def _gains(
-    family: np.ndarray, cells: int, size: int, states: np.ndarray, sizes: np.ndarray, weights: np.ndarray,
-    worth: np.ndarray, candidates: np.ndarray, room: np.ndarray, out: np.ndarray,
+    family: np.ndarray, cells: int, size: int, columns: _Columns, worth: np.ndarray, candidates: np.ndarray,
+    room: np.ndarray, out: np.ndarray,
 ) -> None:  # fmt: skip
     """out[z] = Σ_rows s(N[z, u]) − Σ_rows s(Σ_z N[z, u]), with s(N) = log [(r − 1)! Π_x N_x! / (ΣN + r − 1)!]."""
+    whole, room = room[:cells], room[cells:]
+    for cell in range(cells):
+        whole[cell] = 0.0
+    for row in range(len(family)):
+        if family[row] >= 0:
+            whole[np.uint64(family[row])] += columns.weights[row]
     for candidate in candidates:
-        split = cells * sizes[candidate]
-        for cell in range(split + cells):
-            room[cell] = 0.0
-        for row in range(len(family)):
-            state = states[candidate, row]
-            if state >= 0 and family[row] >= 0:
-                room[np.uint64(state * cells + family[row])] += weights[row]
-        for cell in range(split):
-            room[split + cell % cells] += room[cell]
+        split = cells * columns.sizes[candidate]
+        _count(family, whole, columns, candidate, room)
         gain = 0.0
         for first in range(0, split + cells, size):
             total = score = 0.0
@@ -88,3 +110,20 @@ def _gains(
                 score += math.lgamma(size) - math.lgamma(total + size)
                 gain += score if first < split else -score
         out[candidate] = gain
+
+
+@subkernel()
+def _count(family: np.ndarray, whole: np.ndarray, columns: _Columns, candidate: int, room: np.ndarray) -> None:
+    """N[z, u] for each state z, and after them Σ_z N[z, u]. The usual state's are what the others leave of `whole`."""
+    cells, size, states = len(whole), columns.sizes[candidate], columns.states[candidate]
+    usual, sums = columns.usual[candidate] * cells, size * cells
+    for cell in range(sums + cells):
+        room[cell] = 0.0
+    for row in columns.others[columns.start[candidate] : columns.start[candidate + 1]]:
+        if family[row] >= 0:  # a missing value is counted where the sums will be
+            room[np.uint64((size if states[row] < 0 else states[row]) * cells + family[row])] += columns.weights[row]
+    for cell in range(cells):
+        left = room[sums + cell] = whole[cell] - room[sums + cell]
+        for state in range(size):
+            left -= room[state * cells + cell]
+        room[usual + cell] = left
