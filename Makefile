@@ -20,6 +20,7 @@ bench: .venv/dev
 	$(BIN)/python -m benchmarks.daemon
 	$(BIN)/python -m benchmarks.tables
 	$(BIN)/python -m benchmarks.formats
+	$(BIN)/python -m benchmarks.features
 
 bench-decisions: .venv/dev
 	$(BIN)/python -m benchmarks.decisions

@@ -63,8 +63,9 @@ class Variable:
         nearest = (self.edges or ())[max(read - 1, 0) : read + 1]
         if number is None or all(abs(edge - number) >= self.soft for edge in nearest):
             return read
-        shares = np.diff(np.clip((np.array(self.edges) - number) / (2 * self.soft) + 0.5, 0, 1), prepend=0, append=1)
-        return shares if shares.max() < 1 else read
+        below = (min(max((edge - number) / (2 * self.soft) + 0.5, 0.0), 1.0) for edge in self.edges or ())
+        shares = [upto - before for before, upto in pairwise((0.0, *below, 1.0))]
+        return np.array(shares) if max(shares) < 1 else read
 
     def state(self, value: object) -> int:
         """The position of the state that a name, boolean or number means; `NONE` for one that means no reading."""

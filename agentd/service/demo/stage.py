@@ -38,7 +38,7 @@ async def _play(daemon: Daemon, kind: type[World], seconds: float | None) -> Non
     console, spec = Console(highlight=False), daemon.spec
     if task := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-    console.print("Starting. The first start compiles kernels for this machine, which takes up to a minute.")
+    console.print("Starting. The first start compiles kernels for this machine, which takes about half a minute.")
     async with daemon.running():
         await daemon.wait_ready()
         host, port = daemon.http_address or ("", 0)
