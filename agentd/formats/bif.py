@@ -15,14 +15,14 @@ from agentd.formats.notes import IDENTIFIER, find_notes, with_notes
 
 _GRAMMAR = Grammar(
     tokens={
-        "NETWORK": r'network\b(?:"[^"]*+"|[^{};"])*+\{',
+        "NETWORK": r'network\b(?>(?:"[^"]*+"|[^{};"]++)*)\{',
         "VARIABLE": r'variable\b\s*+(?:"[^"]*+"|[^{};"]++)\s*+\{',
-        "PROBABILITY": r'probability\s*+\((?:"[^"]*+"|[^{};"]++)*+\{',
-        "TYPE": r'type\s++discrete\s*+\[\s*+[0-9]{1,9}\s*+\]\s*+\{(?:"[^"]*+"|[^{}"]++)*+\}\s*+;?',
-        "ROWS": r'(?:\((?:[^;{}"]++|"[^"]*+")*+;\s*+)++',
+        "PROBABILITY": r'probability\s*+\((?>(?:"[^"]*+"|[^{};"]++)*)\{',
+        "TYPE": r'type\s++discrete\s*+\[\s*+[0-9]{1,9}\s*+\]\s*+\{(?>(?:"[^"]*+"|[^{}"]++)*)\}\s*+;?',
+        "ROWS": r'(?>(?:\((?>(?:[^;{}"]++|"[^"]*+")*);\s*+)+)',
         "TABLE": r"table\b[^;{}]*+;",
         "DEFAULT": r"default\b[^;{}]*+;",
-        "PROPERTY": r'property\b(?:"[^"\n]*+"|[^;])*+;',
+        "PROPERTY": r'property\b(?>(?:"[^"\n]*+"|[^;"]++|")*);',
     },
     inside={
         "FILE": "NETWORK VARIABLE PROBABILITY",
@@ -32,8 +32,8 @@ _GRAMMAR = Grammar(
     },
     expected='a network, variable or probability block, whose statements end with ";"',
 )
-_COMMENT = re.compile(rf'({STRING}?|property\b(?:"[^"\n]*+"|[^;\n])*+)|//.*|/\*[\s\S]*?(?:\*/|\Z)')
-_ROW = re.compile(r'\(((?:[^;"]++|"[^"]*+")*+);')
+_COMMENT = re.compile(rf'({STRING}?|property\b(?>(?:"[^"\n]*+"|[^;\n"]++|")*))|//.*|/\*[\s\S]*?(?:\*/|\Z)')
+_ROW = re.compile(r'\(((?>(?:[^;"]++|"[^"]*+")*));')
 
 
 def read(text: str) -> Document:

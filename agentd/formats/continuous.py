@@ -12,9 +12,9 @@ from agentd.model.gaussian import CARRIER, LARGEST, gaussian
 from agentd.model.table import Table
 from agentd.model.variable import Variable
 
-_NUMBER = r"(?:\d++\.?+\d*+|\.\d++)(?:[eE][+-]?\d++)?+"
+_NUMBER = r"(?:\d++\.?+\d*+|\.\d++)(?>(?:[eE][+-]?\d++)?)"
 _NORMAL = re.compile(rf"normal\(([^(),]++),({_NUMBER})\)")
-_TERM = re.compile(rf"([+-]{{0,2}})(?:({_NUMBER})(?:\*(\w++))?+|(\w++))(?=[+-]|$)")
+_TERM = re.compile(rf"([+-]{{0,2}})(?:({_NUMBER})(?>(?:\*(\w++))?)|(\w++))(?=[+-]|$)")
 
 
 def read_normals(node: Node, data: str, nodes: Nodes) -> np.ndarray:

@@ -12,7 +12,7 @@ from agentd.formats.nodes import Document, Flaw, Kind, Node, Nodes, certain, num
 from agentd.model.variable import MAX_STATES
 
 _GRAMMAR = Grammar(
-    tokens={"HEAD": rf"\w{VALUE}\{{", "ATTRIBUTES": rf'(?:\w++\s*+=(?:[^=;{{}}"]++|{STRING})*+;[\s;]*+)++'},
+    tokens={"HEAD": rf"\w{VALUE}\{{", "ATTRIBUTES": rf'(?>(?:\w++\s*+=(?>(?:[^=;{{}}"]++|{STRING})*);[\s;]*+)+)'},
     inside={"FILE": "HEAD", "HEAD": "ATTRIBUTES HEAD END"},
     expected='a block like "node Name {", or a statement like "name = value;"',
 )

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from agentd.errors import quote
 from agentd.formats.nodes import Flaw
 
-STRING = r'"(?:[^"\\]++|\\[\s\S])*+"'
-VALUE = rf'(?:[^;{{}}"]++|{STRING})*+'
+# Groups repeat inside (?>...), since before Python 3.11.5 a possessive group can match wrongly.
+STRING = r'"(?>(?:[^"\\]++|\\[\s\S])*)"'
+VALUE = rf'(?>(?:[^;{{}}"]++|{STRING})*)'
 _ATTRIBUTE = re.compile(rf"([^\s=;]++)\s*+=({VALUE});")
 _WORD = re.compile(rf'{STRING}?|[^\s,()"]+')
 _ESCAPE = re.compile(r"\\(\n\s*|.)")

@@ -17,7 +17,7 @@ _GRAMMAR = Grammar(
     tokens={
         "CLASS": r"class\s++\w++\s*+\{",
         "HEAD": r'\w[^{}"]*+\{',
-        "ATTRIBUTES": rf'(?:[^\s={{}}();"]++\s*+={VALUE};[\s;]*+)++',
+        "ATTRIBUTES": rf'(?>(?:[^\s={{}}();"]++\s*+={VALUE};[\s;]*+)+)',
     },
     inside={"FILE": "CLASS HEAD", "CLASS": "ATTRIBUTES CLASS HEAD END", "HEAD": "ATTRIBUTES END"},
     expected='a net, node or potential block, made of statements like "name = value;"',

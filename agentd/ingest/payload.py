@@ -15,7 +15,7 @@ MAX_DEPTH = 64
 MAX_ID = 256  # characters
 
 _BOM = b"\xef\xbb\xbf"
-_STRING_OR_SPECIAL = re.compile(rb'"(?:[^"\\]|\\.)*+"?|(-?(?:NaN|nan|Infinity|inf))', re.DOTALL)
+_STRING_OR_SPECIAL = re.compile(rb'"(?>(?:[^"\\]++|\\.)*)"?|(-?(?:NaN|nan|Infinity|inf))', re.DOTALL)
 
 
 def parse(payload: bytes, limit: int = 2**20) -> Any:
