@@ -69,7 +69,7 @@ class Rows:
             )
             self._read_values(chunk, variables, records)
             if 0 not in self.columns.values():
-                _reject_totals(chunk)
+                reject_totals(chunk)
             chunk.faults.report(rejections, self.file.path, chunk.lines)
             yield records[~chunk.faults.bad] if chunk.faults.bad.any() else records, chunk.done
 
@@ -100,7 +100,7 @@ def _bins(numbers: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return (numbers >= edges[:, None]).sum(0, np.int16) if len(edges) <= 64 else edges.searchsorted(numbers, "right")
 
 
-def _reject_totals(chunk: Chunk) -> None:
+def reject_totals(chunk: Chunk) -> None:
     """A spreadsheet's last row, whose sums could pass for measurements."""
     if len(chunk.lines) and str(chunk.cells[0][-1]).strip(" :").casefold() in ("total", "totals", "grand total", "sum"):
         chunk.faults.add(chunk.lines == chunk.lines[-1], lambda _: "the row holds totals")

@@ -181,3 +181,10 @@ def test_entities_that_differ_get_their_own_tables(table):
     draft = draft_from_table([path], "worn", options=(options := Options(entity="pump")))
     assert draft.document["variables"]["shake"]["per_entity"]
     assert replayed(draft, path, options) < 0.47
+
+
+@pytest.mark.parametrize(("first", "states"), [("no", ["no", "yes"]), ("Total", ["no", "Total", "yes"])])
+def test_a_last_row_of_totals_is_no_case_unless_that_is_a_state(table, first, states):
+    columns = machine(300)
+    path = table(failed=[first, *columns["failed"], "Total"], heat=[1.0, *columns["heat"], columns["heat"].sum()])
+    assert sorted(draft_from_table([path], "failed").document["variables"]["failed"]["states"]) == sorted(states)
