@@ -6,6 +6,8 @@ from agentd.agentfile.section import Mistake
 from agentd.errors import BadInput
 from agentd.model.model import Model
 
+UNSEEN_LABELS = "is a cause of a `logistic` rule, which weighs readings and would never see its labels"
+
 
 def build_beliefs(names: Sequence[str], model: Model) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """Those with states, and the numbers. Scores and labels need states, so numbers alone bring their parents'."""
@@ -25,6 +27,5 @@ def _find(name: str, position: int, model: Model) -> int:
     except BadInput as error:
         raise Mistake(f"beliefs: {error}", "beliefs", position) from None
     if variable in model.logistic_causes and variable not in model.gaussians:
-        problem = "is a cause of a `logistic` rule, which weighs readings and would never see its labels"
-        raise Mistake(f"beliefs: {name} {problem}; leave it out", "beliefs", position)
+        raise Mistake(f"beliefs: {name} {UNSEEN_LABELS}; leave it out", "beliefs", position)
     return variable

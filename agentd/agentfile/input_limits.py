@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from agentd.agentfile.beliefs import UNSEEN_LABELS
 from agentd.agentfile.inputs import Input
 from agentd.agentfile.section import Mistake
 from agentd.model.model import Model
@@ -19,5 +20,4 @@ def check_inputs(inputs: Iterable[Input], model: Model) -> None:
                 raise Mistake(f"{number.name} is {number.kind}; remove `{refused}`", "inputs", number.name)
         elif input.label and input.variable in model.logistic_causes:
             name = model.nodes[input.variable].name
-            problem = "is a cause of a `logistic` rule, which weighs readings and would never see its labels"
-            raise Mistake(f"{name} {problem}; remove `label`", "inputs", name)
+            raise Mistake(f"{name} {UNSEEN_LABELS}; remove `label`", "inputs", name)

@@ -48,7 +48,7 @@ def documents(
     ):  # fmt: skip
         refine, action = int(standing.refine[entity, position]), int(standing.action[entity, position])
         possible = appraisal.choice.hold[row] != IMPOSSIBLE
-        document: Document = {
+        document = {
             "verdict": "act" if refine == ACT else "refine",
             "refine": None if refine == ACT else _way(model, appraisal, row, refine),
             "action": decision.actions[decision.fallback if action == NONE else action],
@@ -60,8 +60,7 @@ def documents(
         awaited = (
             refine >= 0 and abs(appraisal.scene.offers.latency[row, refine] - decision.probes[refine].latency) > 1e-6
         )
-        late = standing.late[entity, position]
-        refining = f"waiting for {document['refine']['variable']}" if awaited else _refining(document, late)
+        refining = _refining(document, standing.late[entity, position], awaited)
         clauses = _holding(model, appraisal, row, document), refining
         made.append(document | {"reason": "; ".join(filter(None, clauses))})
     return made
@@ -122,10 +121,12 @@ def _holding(model: Model, appraisal: Appraisal, row: int, document: Document) -
     return f"{cause}, so the action is the fallback"
 
 
-def _refining(document: Document, late: bool) -> str:
+def _refining(document: Document, late: bool, awaited: bool) -> str:
     """What refining is worth: the way taken, or else the one that comes nearest."""
     options = document["options"]
     if refine := document["refine"]:
+        if awaited:
+            return f"waiting for {refine['variable']}"
         taken = next((option for option in options if refine.items() <= option.items()), None)
         if refine["by"] == "learn" and taken and taken["value"] <= taken["cost"]:
             return "a label was drawn by lot, so that those asked for in doubt do not bias the tables"

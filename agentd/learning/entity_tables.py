@@ -52,7 +52,7 @@ class EntityTables:
 
     def select(self, name: str | None) -> None:
         """None selects the fleet's own tables."""
-        lend(self._loans_for(_ONE_BELIEF, [name], np.zeros(1, np.int64), set()), 0)
+        lend(self._loan_to(name), 0)
 
     def copy_for(self, name: str) -> Parameters:
         self.select(name)
@@ -60,7 +60,7 @@ class EntityTables:
 
     def cases(self, variable: int, name: str) -> tuple[np.ndarray, np.ndarray]:
         """As `Learner.cases`, for one entity."""
-        steps, loans = self.tables[variable].steps(name), self._loans_for(_ONE_BELIEF, [name], np.zeros(1, int), set())
+        steps, loans = self.tables[variable].steps(name), self._loan_to(name)
         cases = loans.cases[0, self._first[variable][1] :][: steps.size]
         return steps.sum(axis=1), cases.reshape(steps.shape).sum(axis=1)
 
@@ -92,6 +92,10 @@ class EntityTables:
             epochs = np.maximum.accumulate(np.nan_to_num(np.ceil(times / self._epoch), nan=-np.inf))
             cuts += (np.flatnonzero(epochs[1:] > epochs[:-1]) + 1).tolist()
         return sorted(set(cuts))
+
+    def _loan_to(self, name: str | None) -> Loans:
+        """For one frame, which teaches nothing."""
+        return self._loans_for(_ONE_BELIEF, [name], np.zeros(1, np.int64), set())
 
     def _loans_for(self, frames: Frames, names: list[str | None], entity: np.ndarray, learning: set[int]) -> Loans:
         loans = self._loans._replace(
