@@ -4,9 +4,12 @@ import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
+from typing import Any
 
 from amqtt.broker import Broker
+from amqtt.mqtt.protocol.broker_handler import BrokerProtocolHandler
+from amqtt.session import Session
 
 from agentd.agentfile.daemon import Address
 from agentd.errors import Failure
@@ -18,17 +21,41 @@ _CONFIGURATION = {
 _PATIENCE = 1.0  # seconds, for each part of stopping
 
 
+class _Broker(Broker):
+    """Sends retained messages in answer to a subscription, and at no other time.
+
+    amqtt also sends each new client those of everybody's filters, and fails if a filter is added meanwhile.
+    """
+
+    async def _publish_retained_messages_for_subscription(
+        self, subscription: tuple[str, int], session: Session
+    ) -> None:
+        pass
+
+    async def _handle_subscription(
+        self, client_session: Session, handler: BrokerProtocolHandler, subscribe_waiter: asyncio.Future[Any]
+    ) -> None:
+        await super()._handle_subscription(client_session, handler, subscribe_waiter)
+        for subscription in subscribe_waiter.result().topics:
+            await super()._publish_retained_messages_for_subscription(subscription, client_session)
+
+
 @asynccontextmanager
 async def embedded_broker(address: Address) -> AsyncIterator[None]:
     """The sockets are held here, because amqtt's own shutdown can hang while a client is connected."""
     for chatty in ("amqtt", "transitions"):  # they log a traceback whenever a client drops off
         logging.getLogger(chatty).setLevel(logging.CRITICAL)
-    broker = Broker(_CONFIGURATION)
+    broker = _Broker(_CONFIGURATION)
     clients: dict[asyncio.StreamWriter, asyncio.Task[None]] = {}
 
     def admit(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        clients[writer] = asyncio.create_task(broker.stream_connected(reader, writer, "default"))
+        clients[writer] = asyncio.create_task(serve(reader, writer))
         clients[writer].add_done_callback(lambda _: clients.pop(writer))
+
+    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """amqtt leaves some sockets open, and trips over those that the client has reset."""
+        with closing(writer), suppress(OSError):
+            await broker.stream_connected(reader, writer, "default")
 
     try:
         server = await asyncio.start_server(admit, address.host, address.port, start_serving=False)

@@ -24,7 +24,6 @@ from paho.mqtt.properties import Properties
 
 from agentd.agentfile.daemon import Mqtt
 from agentd.errors import Failure, quote
-from agentd.ingest.topics import Filters
 from agentd.service import credentials, packets
 from agentd.service.deliveries import Deliveries
 from agentd.service.packets import Message
@@ -121,7 +120,6 @@ class Connection:
         self._loop = asyncio.get_running_loop()
         self._splitter = packets.Splitter(max(max_payload, _ALWAYS_READ), self.version)
         self._wire = Wire(client._client, self._splitter, self)
-        self._filters: Filters[str] = Filters()
         self._calls: set[asyncio.Future[Any]] = set()
         self._refill = 0, 0.0  # how many messages are expected, and until when
         self._wake_at = 0
@@ -157,8 +155,6 @@ class Connection:
             await self.until(lambda: self._drained or self.pending > 0)
 
     async def subscribe(self, filters: Sequence[str], qos: int = 1) -> None:
-        for name in filters:
-            self._filters.add(name, name)
         granted = await self._call(self._client.subscribe([(name, qos) for name in filters]), "cannot subscribe at")
         if refused := [name for name, code in zip(filters, granted, strict=False) if code.is_failure]:
             raise Refused(self.address, refused)
@@ -248,8 +244,7 @@ class Connection:
             self.acknowledge([message[3] for message in batch if message[3]])
             self.flush()
             for message in batch:
-                if self._filters.match(message[0]):  # amqtt also sends what others have subscribed to
-                    yield message[:3]
+                yield message[:3]
 
     async def until(self, condition: Callable[[], bool]) -> None:
         while not condition():
