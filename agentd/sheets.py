@@ -118,6 +118,12 @@ class Parts(Sheet):
 Saved = Mapping[str, Sheet]
 
 
+def unused(saved: Saved, in_use: Iterable[Sheet], prefixes: tuple[str, ...] = ("",)) -> list[Sheet]:
+    """The stored sheets that none in use has taken over, of those whose names have one of the prefixes."""
+    names = {sheet.name for sheet in in_use}
+    return [sheet for name, sheet in saved.items() if name.startswith(prefixes) and name not in names]
+
+
 def take_change(sheets: Iterable[Sheet]) -> bytes:
     """One record of the rows edited since the last call, which are then clean. Empty if there are none."""
     patches = {}
