@@ -4,11 +4,20 @@ A tally's *clock* is the time to which it has faded, or 0. It is in seconds, sin
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from agentd.kernel import kernel
+from agentd.kernel import kernel, subkernel
 from agentd.learning.fading import EPOCHS
+
+
+def clock_at(time: Any, epoch: float) -> Any:
+    """The end of a time's epoch. For one time or many."""
+    return np.ceil(time / epoch) * epoch
+
+
+compiled_clock_at = subkernel()(clock_at)
 
 
 @kernel(_nrt=False)
@@ -16,7 +25,7 @@ def step_weights(step: float, epoch: float, clock: float, time: float, length: i
     """What the last of some steps that end at a time counts for at `clock`, and what they all do."""
     if not epoch or math.isnan(time):
         return 1.0, float(length)
-    newest = 2.0 ** (-max(clock - np.ceil(time / epoch) * epoch, 0.0) / (epoch * EPOCHS))
+    newest = 2.0 ** (-max(clock - compiled_clock_at(time, epoch), 0.0) / (epoch * EPOCHS))
     rate = math.log(2) * step / (epoch * EPOCHS)
     return newest, newest * (math.expm1(-rate * length) / math.expm1(-rate) if rate else length)
 

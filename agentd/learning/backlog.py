@@ -1,10 +1,13 @@
-"""Steps that ended without a label, kept with their numbers for the learners that the history does not serve.
+"""Past steps, kept with their numbers for the learners that the history does not serve.
 
-When a late label covers such a step, or its window closes on `otherwise`, it is handed back once, as a STEPS frame.
+When a late label changes some steps, they are handed back twice: as they were, to be taken out, and as they now are.
+So a correction replaces what it corrects, and a repeat changes nothing. A learner writes a *receipt* for each step
+that it takes in, with what it will need to take it out again. A step that it never took in has a receipt of NaN.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,57 +25,109 @@ _OF_FRAMES = "entity", "step", "length", "time"
 Rows = dict[str, np.ndarray]  # some of a backlog's, by column
 
 
-class Backlog:
-    """Of the steps that lack one `variable`, with what they knew of `members`: a ring of `policy.history` bytes."""
+class Pupil(NamedTuple):
+    """What is learned of one variable."""
 
-    def __init__(
-        self, owner: str, model: Model, policy: Policy, variable: int, members: set[int], saved: Saved
-    ) -> None:
-        self.variable, self._model, self._policy = variable, model, policy
-        self._otherwise = policy.otherwise.get(variable, NONE)
-        named = sorted(members - {variable}, key=lambda at: model.nodes[at].name)
+    name: str  # of its sheet
+    members: set[int]  # the variables that it reads
+    labelled: set[int]  # those whose labels count
+    width: int  # of its receipt
+
+
+class Label(NamedTuple):
+    """What a late label does to some past steps."""
+
+    variable: int
+    changed: np.ndarray  # by frame; the others are neighbours, which have links to the changed ones
+    receipts: np.ndarray  # that the changed ones had
+
+
+class Piece(NamedTuple):
+    """Frames of the present; or with a `label`, past steps, each entity's in order."""
+
+    frames: Frames
+    receipts: np.ndarray  # by frame, to be written in place; no rows if none are kept
+    label: Label | None = None
+    sign: float = 1.0  # −1 to take the steps out
+
+    @property
+    def variable(self) -> int:
+        return self.label.variable if self.label else NONE
+
+
+class Backlog:
+    """A ring of `policy.history` bytes. `columns` has each pupil's part of a row of receipts, by its variable."""
+
+    def __init__(self, owner: str, model: Model, policy: Policy, pupils: Mapping[int, Pupil], saved: Saved) -> None:
+        self._model, self._policy, self._pupils = model, policy, pupils
+        ends = np.cumsum([0, *(each.width for each in pupils.values())]).tolist()
+        self.columns = {variable: slice(*span) for variable, span in zip(pupils, pairwise(ends), strict=True)}
+        labelled = {at for each in pupils.values() for at in each.labelled if policy.enabled and policy.label_window}
+        self._otherwise = {variable: state for variable, state in policy.otherwise.items() if variable in labelled}
+        # Where every message is a step, no label can name an earlier one.
+        self.expects_labels = bool(policy.step and labelled & {*policy.beliefs, *policy.otherwise, *policy.backdated})
+        named = sorted({at for each in pupils.values() for at in each.members}, key=lambda at: model.nodes[at].name)
         self._numbers = np.array([at for at in named if at in model.gaussians], np.int64)
-        self._others = np.array([at for at in named if at not in model.gaussians], np.int64)
+        self._others = [at for at in named if at not in model.gaussians]
         blank = {
             "entity": np.int32(NONE), "step": np.int64(0), "length": np.int64(0), "time": 0.0, "serial": np.int64(NONE),
             "states": np.zeros(len(self._others), np.int16), "numbers": np.zeros(len(self._numbers)),
+            "receipts": np.zeros(ends[-1]),
         }  # fmt: skip
         self._room = max(policy.history // sum(np.asarray(each).nbytes for each in blank.values()), 2)
         layout = [self._room, policy.step, *([model.nodes[at].name, *model.nodes[at].states] for at in named)]
-        self.sheet = sheet = Sheet(f"{BACKLOG}{owner}.{model.nodes[variable].name}", blank, layout=layout)
-        if (stored := saved.get(sheet.name)) and stored.layout == layout:
-            sheet.fill(stored)
+        self.sheet = Sheet(BACKLOG + owner, blank, layout=[layout, [each.name for each in pupils.values()]])
+        if (stored := saved.get(self.sheet.name)) and stored.layout == self.sheet.layout:
+            self.sheet.fill(stored)
         self._serial = int(self._column("serial").max(initial=NONE)) + 1
         self._clocks = Sheet("", {"time": -np.inf})  # by entity: the end of its newest step
         self._stage = -np.inf
 
-    def cuts(self, frames: Frames) -> np.ndarray:
-        """The frames after which `take` must be called, so that nothing depends on where batches end."""
+    def pieces(self, frames: Frames) -> Iterator[Piece]:
+        """Views of the frames, and between them the past steps that they label. Take each before the next."""
+        count, width = len(frames.kind), self.sheet["receipts"].shape[1]
+        if count and not (self.expects_labels or self._otherwise):
+            yield Piece(frames, np.empty((0, width)))
+        elif count:
+            for start, end in pairwise([0, *(np.flatnonzero(self._cuts(frames)[:-1]) + 1), count]):
+                some = frames.take(slice(start, end)) if end - start < count else frames
+                yield (piece := Piece(some, np.full((end - start, width), np.nan)))
+                yield from self._note(piece)
+
+    def void(self, variables: Iterable[int]) -> None:
+        """These variables' tallies have been replaced, so no step can be taken out of them."""
+        for variable in self.columns.keys() & variables:
+            receipts = self._column("receipts")[:, self.columns[variable]]
+            rows = np.flatnonzero(~np.isnan(receipts[:, 0]))
+            receipts[rows], self.sheet.dirty[rows] = np.nan, True
+
+    def _cuts(self, frames: Frames) -> np.ndarray:
+        """The frames after which a piece must end, so that nothing depends on where batches do."""
         forgetting = frames.kind == FORGET
         cuts = (frames.kind == LATE) | (forgetting & ~np.append(forgetting[1:], False))
         cuts[self._room - 1 :: self._room] = True
-        if self._otherwise != NONE:
+        if self._otherwise:
             stages = np.fmax.accumulate(np.append(self._stage, self._stages(frames)))
             cuts |= stages[1:] > stages[:-1]
         return cuts
 
-    def take(self, frames: Frames) -> Iterator[Frames]:
-        """Note frames that have no cut but at their end, and yield the steps that have now got their label."""
-        kind, labels = frames.kind, frames.labels[:, self.variable]
+    def _note(self, piece: Piece) -> Iterator[Piece]:
+        frames, kind = piece.frames, piece.frames.kind
         ended = (kind == STEPS) | (kind == PASS)
         self._clocks.grow(int(frames.entity.max()) + 1)
         np.fmax.at(self._clocks["time"], frames.entity[ended], frames.time[ended])
-        unlabelled = np.flatnonzero((kind == STEPS) & (labels == NONE) & (frames.readings[:, self.variable] < 0))
-        if len(unlabelled):
-            yield from self._hold(self._rows_of(frames.take(unlabelled)))
-        if kind[-1] == LATE and labels[-1] != NONE:
-            yield from self._label(int(frames.entity[-1]), int(frames.step[-1]), int(frames.length[-1]), labels[-1])
+        if len(steps := np.flatnonzero(kind == STEPS)):
+            yield from self._hold(self._rows_of(frames.take(steps)) | {"receipts": piece.receipts[steps]})
+        for variable in self._others if kind[-1] == LATE and self.expects_labels else ():
+            if (state := frames.labels[-1, variable]) != NONE:
+                start = int(frames.step[-1])
+                yield from self._label(int(frames.entity[-1]), start, start + int(frames.length[-1]), variable, state)
         if kind[-1] == FORGET:
-            self._remove(np.isin(self._column("entity"), gone := frames.entity[kind == FORGET]))
+            self._remove(np.flatnonzero(np.isin(self._column("entity"), gone := frames.entity[kind == FORGET])))
             self._clocks.clear(gone)
-        if self._otherwise != NONE and (stage := np.fmax.reduce(self._stages(frames))) > self._stage:
+        if self._otherwise and (stage := np.fmax.reduce(self._stages(frames))) > self._stage:
             self._stage = stage
-            yield from self._frames(self._remove(self._closed()), self._otherwise)
+            yield from self._close(self._closed())
 
     def _stages(self, frames: Frames) -> np.ndarray:
         return np.where(frames.kind == STEPS, frames.time * STAGES // self._policy.label_window, -np.inf)
@@ -80,44 +135,80 @@ class Backlog:
     def _closed(self) -> np.ndarray:
         entities = self._column("entity")
         self._clocks.grow(int(entities.max(initial=0)) + 1)
-        return (entities != NONE) & (self._column("time") <= self._clocks["time"][entities] - self._policy.label_window)
+        closing = self._clocks["time"][entities] - self._policy.label_window
+        return np.flatnonzero((entities != NONE) & (self._column("time") <= closing))
 
-    def _label(self, entity: int, start: int, length: int, state: int) -> Iterator[Frames]:
-        """Steps that the label covers in part are cut, and the rest of them waits on."""
-        first, end, found = self._column("step"), start + length, self._column("entity") == entity
-        own = np.flatnonzero(found)
-        still_open = self.sheet["time"][own] > self._clocks["time"][entity] - self._policy.label_window
-        found[own] = still_open & (first[own] < end) & (first[own] + self.sheet["length"][own] > start)
-        rows, never = self._remove(found), 2**62
-        yield from self._frames(self._within(rows, start, end), state)
-        for rest in (self._within(rows, -never, start), self._within(rows, end, never)):
-            yield from self._hold(rest)
+    def _close(self, places: np.ndarray) -> Iterator[Piece]:
+        """Let steps leave, with `otherwise` for the labels that they lack."""
+        rows = self._rows_at(self._in_order(places))
+        self._remove(places)
+        for variable, state in self._otherwise.items():
+            lacking = rows["states"][:, self._others.index(variable)] == NONE
+            some = {column: array[lacking] for column, array in rows.items()}
+            yield from self._revise(some, lacking[lacking], variable, state)
+            rows["states"][lacking] = some["states"]
 
-    def _within(self, rows: Rows, start: int, end: int) -> Rows:
-        stop = rows["step"] + rows["length"]
-        first, last = np.maximum(rows["step"], start), np.minimum(stop, end)
-        time = rows["time"] - (stop - last) * (self._policy.step or 0)
-        cut = rows | {"step": first, "length": last - first, "time": time}
-        return {column: array[last > first] for column, array in cut.items()}
+    def _label(self, entity: int, start: int, end: int, variable: int, state: int) -> Iterator[Piece]:
+        """Steps that the label covers in part are cut first."""
+        sheet = self.sheet
+        while True:
+            own = np.flatnonzero(self._column("entity") == entity)
+            first, stop, time = sheet["step"][own], sheet["step"][own] + sheet["length"][own], sheet["time"][own]
+            still_open = time > time.max(initial=self._clocks["time"][entity]) - self._policy.label_window
+            differs = sheet["states"][own, self._others.index(variable)] != state
+            changed = still_open & differs & (first < end) & (stop > start)
+            if not len(partly := np.flatnonzero(changed & ((first < start) | (stop > end)))):
+                break
+            yield from self._split(own[partly[:1]], start if first[partly[0]] < start else end)
+        if changed.any():
+            places = self._in_order(own[(first <= stop[changed].max()) & (stop >= first[changed].min())])
+            rows = self._rows_at(places)
+            yield from self._revise(rows, np.isin(places, own[changed]), variable, state)
+            self._write(places, rows)
 
-    def _hold(self, rows: Rows) -> Iterator[Frames]:
+    def _revise(self, rows: Rows, changed: np.ndarray, variable: int, state: int) -> Iterator[Piece]:
+        """Edits the rows' states and receipts."""
+        if not changed.any():
+            return
+        receipts = rows["receipts"]
+        label = Label(variable, changed, receipts[changed])
+        reached = [self.columns[at] for at, pupil in self._pupils.items() if variable in pupil.labelled]
+        if not all(np.isnan(receipts[:, columns.start]).all() for columns in reached):
+            yield Piece(self._frames(rows), receipts, label, -1.0)
+        rows["states"][changed, self._others.index(variable)] = state
+        for columns in reached:
+            receipts[changed, columns] = np.nan
+        yield Piece(self._frames(rows), receipts, label)
+
+    def _split(self, place: np.ndarray, step: int) -> Iterator[Piece]:
+        """Move a row's steps from `step` on to a row of their own. Receipts are for each step, so both have them."""
+        rows = self._rows_at(place)
+        later = rows["step"] + rows["length"] - step
+        time = rows["time"] - later * (self._policy.step or 0)
+        self._write(place, {"length": rows["length"] - later, "time": time})
+        yield from self._hold(rows | {"step": np.array([step]), "length": later})
+
+    def _hold(self, rows: Rows) -> Iterator[Piece]:
         """Steps that leave the ring early have their window closed early."""
         serials = self._serial + np.arange(len(rows["entity"]))
         self._serial, places = self._serial + len(serials), serials % self._room
         self.sheet.grow(min(self._serial, self._room))
-        if self._otherwise != NONE:
-            yield from self._frames(self._rows_at(places[self.sheet["entity"][places] != NONE]), self._otherwise)
-        for column, array in (rows | {"serial": serials}).items():
+        if self._otherwise:
+            yield from self._close(places[self.sheet["entity"][places] != NONE])
+        self._write(places, rows | {"serial": serials})
+
+    def _write(self, places: np.ndarray, rows: Rows) -> None:
+        for column, array in rows.items():
             self.sheet[column][places] = array
         self.sheet.dirty[places] = True
 
-    def _remove(self, which: np.ndarray) -> Rows:
-        rows = self._rows_at(places := np.flatnonzero(which))
-        self.sheet["entity"][places], self.sheet.dirty[places] = NONE, True
-        return rows
+    def _remove(self, places: np.ndarray) -> None:
+        self._write(places, {"entity": np.array(NONE)})
+
+    def _in_order(self, places: np.ndarray) -> np.ndarray:
+        return places[self.sheet["step"][places].argsort(kind="stable")]
 
     def _rows_at(self, places: np.ndarray) -> Rows:
-        places = places[self.sheet["step"][places].argsort(kind="stable")]
         return {column: array[places] for column, array in self.sheet.columns.items()}
 
     def _column(self, name: str) -> np.ndarray:
@@ -132,31 +223,11 @@ class Backlog:
         own = {"states": np.maximum(states[:, self._others], NONE), "numbers": numbers}
         return own | {column: getattr(frames, column) for column in _OF_FRAMES}
 
-    def _frames(self, rows: Rows, state: int) -> Iterator[Frames]:
-        """One, unless there are no rows."""
-        model, count = self._model, len(rows["entity"])
-        if not count:
-            return
-        frames = blank_frames(count, len(model.nodes), model.layout.state_start[-1])
-        frames.kind[:], frames.labels[:, self.variable], frames.readings[:, self._others] = STEPS, state, rows["states"]
+    def _frames(self, rows: Rows) -> Frames:
+        model = self._model
+        frames = blank_frames(len(rows["entity"]), len(model.nodes), model.layout.state_start[-1])
+        frames.kind[:], frames.readings[:, self._others] = STEPS, rows["states"]
         frames.readings[:, self._numbers] = np.where(np.isnan(rows["numbers"]), NONE, SOFT)
         carriers = model.layout.state_start[self._numbers, None] + np.arange(len(CARRIER))
         frames.likelihood[:, carriers] = carried(rows["numbers"])
-        yield frames._replace(**{column: rows[column] for column in _OF_FRAMES})
-
-
-def backlogs_for(owner: str, model: Model, policy: Policy, families: Sequence[set[int]], saved: Saved) -> list[Backlog]:
-    """One for each variable that may be labelled late and is in some of the families."""
-    late = (*policy.beliefs, *policy.otherwise, *policy.backdated) if policy.enabled and policy.label_window else ()
-    members = {variable: set().union(*(family for family in families if variable in family)) for variable in late}
-    return [Backlog(owner, model, policy, variable, own, saved) for variable, own in members.items() if own]
-
-
-def pieces(backlogs: Sequence[Backlog], frames: Frames) -> Iterator[tuple[Frames, int]]:
-    """Views of the frames, each with NONE; and between them steps of the past, with the variable that they lacked."""
-    count = len(frames.kind)
-    cuts = np.flatnonzero(np.any([each.cuts(frames)[:-1] for each in backlogs], axis=0)) + 1 if backlogs else ()
-    for start, end in pairwise([0, *cuts, count] if count else ()):
-        yield (piece := frames.take(slice(start, end)) if end - start < count else frames), NONE
-        for backlog in backlogs:
-            yield from ((past, backlog.variable) for past in backlog.take(piece))
+        return frames._replace(**{column: rows[column] for column in _OF_FRAMES})

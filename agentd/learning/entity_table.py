@@ -6,10 +6,22 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from agentd.learning.ageing import clock_at
+from agentd.learning.backlog import Piece
 from agentd.learning.exchange import exchange
 from agentd.learning.fading import EPOCHS
-from agentd.learning.frames import Frames
-from agentd.learning.likeness import NEW, NOBODY, SUMS, Entities, Fleet, add_entities, take_frames
+from agentd.learning.likeness import (
+    NEW,
+    NOBODY,
+    PAST,
+    PRESENT,
+    SUMS,
+    Entities,
+    Fleet,
+    Lesson,
+    add_entities,
+    take_frames,
+)
 from agentd.learning.loans import Loans
 from agentd.learning.names import family_of
 from agentd.learning.policy import Policy
@@ -33,7 +45,7 @@ class EntityTable:
         )  # fmt: skip
         blank = {
             "name": None, "steps": np.zeros(node.table.p.shape), "links": np.zeros((rows, 2)),
-            "last": np.array([NONE, NONE, 0], np.int64), "clock": 0.0,
+            "last": np.array([[NONE, NONE, 0]] * 2, np.int64), "clock": 0.0,
         }  # fmt: skip
         family = repr(family_of(model, variable)).encode() + node.table.row_of.tobytes()
         name = f"{node.name}.{zlib.crc32(family):08x}"
@@ -55,30 +67,33 @@ class EntityTable:
         return self.sheet["steps"][self._place[name]] if name in self._place else self.sheet.blank["steps"]
 
     def take(
-        self, frames: Frames, names: list[str | None], entity: np.ndarray, ending: list[str] | None,
-        loans: Loans, first: tuple[int, int],
+        self, piece: Piece, names: list[str | None], entity: np.ndarray, ending: list[str] | None,
+        loans: Loans, first: tuple[int, int, int],
     ) -> None:  # fmt: skip
-        """As `take_frames`. `entity` is each frame's position in `names`; `ending` is None unless it learns."""
+        """As `take_frames`. `entity` is each frame's position in `names`; `ending` is None unless it learns.
+
+        `first` is its first row and cell in the loans, and its column of the receipts.
+        """
         for name in ending or ():
             if name not in self._place:
                 self._admit(name)
         places = np.array([NOBODY if name is None else self._place.get(name, NEW) for name in names])[entity]
-        sheet = self.sheet
+        sheet, tense = self.sheet, PRESENT if piece.variable == NONE else PAST
         entities = Entities(sheet["steps"], sheet["links"], sheet["last"], sheet["clock"], sheet.dirty)
-        take_frames(
-            self.fleet,
-            entities,
-            frames,
-            places,
-            self._clock,
-            ending is not None,
-            loans.unlikeness,
-            loans.cases,
-            *first,
-        )
+        lesson = Lesson(0.0 if ending is None else piece.sign, tense, self._clock, piece.receipts, first[2])
+        take_frames(self.fleet, entities, piece.frames, places, lesson, loans.unlikeness, loans.cases, *first[:2])
+        if tense == PAST and lesson.sign > 0:  # the next step follows the newest as it now is
+            last, places = sheet["last"], places[places >= 0]
+            newest = places[last[places, PAST, 2] >= last[places, PRESENT, 2]]
+            last[newest, PRESENT] = last[newest, PAST]
+
+    def break_past(self, name: str) -> None:
+        """Let the next steps of an entity's past follow none."""
+        if name in self._place:
+            self.sheet["last"][self._place[name], PAST, 0] = NONE
 
     def fade(self, time: float) -> None:
-        if not self._epoch or math.isnan(time) or (clock := math.ceil(time / self._epoch) * self._epoch) <= self._clock:
+        if not self._epoch or math.isnan(time) or (clock := float(clock_at(time, self._epoch))) <= self._clock:
             return
         sheet, factor = self.sheet, 2 ** ((self._clock - clock) / (self._epoch * EPOCHS)) if self._clock else 1.0
         for column in ("steps", "links"):

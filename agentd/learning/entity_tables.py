@@ -6,7 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from agentd.inference.posteriors import Posteriors
-from agentd.learning.backlog import backlogs_for, pieces
+from agentd.learning.ageing import clock_at
+from agentd.learning.backlog import Backlog, Piece, Pupil
 from agentd.learning.counts import Counts
 from agentd.learning.entity_table import OWN, EntityTable
 from agentd.learning.fading import EPOCHS
@@ -16,10 +17,10 @@ from agentd.learning.policy import Policy
 from agentd.model.model import Model
 from agentd.model.parameters import Parameters
 from agentd.model.variable import NONE
-from agentd.sheets import Saved, Sheet
+from agentd.sheets import Saved, Sheet, unused
 
 _MOST_NUMBERS = 2**17  # in the loans for one piece of the frames
-_ONE_BELIEF = blank_frames(1, 0, 0)
+_ONE_BELIEF = Piece(blank_frames(1, 0, 0), np.empty((0, 0)))
 
 
 class EntityTables:
@@ -29,7 +30,8 @@ class EntityTables:
         self._counts = counts
         self.tables = {each: EntityTable(model, each, policy, saved) for each in model.per_entity}
         self._families = {each: {each, *model.parents[each]} for each in self.tables}
-        self._backlogs = backlogs_for("entities", model, policy, list(self._families.values()), saved)
+        pupils = {at: Pupil(self.tables[at].sheet.name, family, family, 1) for at, family in self._families.items()}
+        self.backlog = Backlog("entities", model, policy, pupils, saved)
         self.parameters = Parameters.prior(model)
         self.name_of: Callable[[int], str] = str  # the entity in a frame's row; the core sets it before each run
         self._loans = loans_of(model, list(self.tables), shared, self.parameters)
@@ -43,7 +45,7 @@ class EntityTables:
     @property
     def sheets(self) -> list[Sheet]:
         own = [sheet for table in self.tables.values() for sheet in (table.sheet, table.backup)]
-        return [*own, *(each.sheet for each in self._backlogs)]
+        return [*own, self.backlog.sheet]
 
     @property
     def names(self) -> list[str]:
@@ -69,27 +71,30 @@ class EntityTables:
         answered, counts = 0, self._counts
         learns = counts.families["learns"] & (counts.tables["paused"] == 0) & ~counts.pace["frozen"][0]
         learning = {variable for variable in self.tables if learns[variable]}
-        for piece, late in pieces(self._backlogs, frames):
-            taught = {variable for variable in learning if late == NONE or late in self._families[variable]}
+        for piece in self.backlog.pieces(frames):
+            taught = {variable for variable in learning if piece.variable in (NONE, *self._families[variable])}
+            for variable in taught if piece.sign < 0 else ():
+                self.tables[variable].break_past(self.name_of(int(piece.frames.entity[0])))
             for some, loans in self._counted(piece, taught):
-                if late == NONE:
+                if piece.variable == NONE:
                     take(some, out.take(slice(answered, None)), loans)
                     answered += int(np.count_nonzero(some.kind == BELIEVE))
 
-    def _counted(self, frames: Frames, learning: set[int]) -> Iterator[tuple[Frames, Loans]]:
-        for start, end in pairwise(self._cuts(frames.time)):
-            some = frames.take(slice(start, end))
+    def _counted(self, piece: Piece, learning: set[int]) -> Iterator[tuple[Frames, Loans]]:
+        for start, end in pairwise(self._cuts(piece.frames.time)):
+            some = piece.frames.take(slice(start, end))
+            part = piece._replace(frames=some, receipts=piece.receipts[start:end])
             for variable in learning:
                 self.tables[variable].fade(float(some.time[0]))
             rows, entity = np.unique(np.where(some.kind == CASE, NONE, some.entity), return_inverse=True)
             names = [self.name_of(row) if row >= 0 else None for row in rows.tolist()]
-            yield some, self._loans_for(some, names, entity, learning)
+            yield some, self._loans_for(part, names, entity, learning)
 
     def _cuts(self, times: np.ndarray) -> list[int]:
         """Where pieces of the frames begin and end: at each fading, and often enough to bound their loans."""
         cuts = [*range(0, len(times), max(_MOST_NUMBERS // self._cells, 1)), len(times)]
         if self._epoch:
-            epochs = np.maximum.accumulate(np.nan_to_num(np.ceil(times / self._epoch), nan=-np.inf))
+            epochs = np.maximum.accumulate(np.nan_to_num(clock_at(times, self._epoch), nan=-np.inf))
             cuts += (np.flatnonzero(epochs[1:] > epochs[:-1]) + 1).tolist()
         return sorted(set(cuts))
 
@@ -97,26 +102,25 @@ class EntityTables:
         """For one frame, which teaches nothing."""
         return self._loans_for(_ONE_BELIEF, [name], np.zeros(1, np.int64), set())
 
-    def _loans_for(self, frames: Frames, names: list[str | None], entity: np.ndarray, learning: set[int]) -> Loans:
+    def _loans_for(self, piece: Piece, names: list[str | None], entity: np.ndarray, learning: set[int]) -> Loans:
         loans = self._loans._replace(
             unlikeness=np.zeros((len(entity), self._rows)), cases=np.zeros((len(entity), self._cells))
         )
         loans.progress[1:] = 0
-        ending = [
-            name for each in dict.fromkeys(entity[frames.kind == STEPS].tolist()) if (name := names[each]) is not None
-        ]
+        stepping = dict.fromkeys(entity[piece.frames.kind == STEPS].tolist())
+        ending = [name for each in stepping if (name := names[each]) is not None]
         for variable, table in self.tables.items():
-            table.take(frames, names, entity, ending if variable in learning else None, loans, self._first[variable])
+            first = *self._first[variable], self.backlog.columns[variable].start
+            table.take(piece, names, entity, ending if variable in learning else None, loans, first)
         return loans
 
     def notes(self, saved: Saved) -> list[str]:
         """What is kept aside because it does not fit."""
-        in_use = {sheet.name for sheet in self.sheets}
         return [
             f"each entity's own table of {sheet.layout} is kept aside, because its family has changed; "
             "undo that to get them back"
-            for name, sheet in saved.items()
-            if name.startswith(OWN) and name not in in_use and sheet["steps"][: sheet.size].any()
+            for sheet in unused(saved, self.sheets, (OWN,))
+            if sheet["steps"][: sheet.size].any()
         ]
 
     def forget(self, names: list[str]) -> None:
@@ -130,7 +134,9 @@ class EntityTables:
     def reset(self, variables: Iterable[int]) -> None:
         for variable in self.tables.keys() & set(variables):
             self.tables[variable].reset()
+            self.backlog.void([variable])
 
     def undo_reset(self, variables: Iterable[int]) -> None:
         for variable in self.tables.keys() & set(variables):
             self.tables[variable].undo_reset()
+            self.backlog.void([variable])

@@ -12,6 +12,7 @@ from agentd.inference.layout import Machine
 from agentd.inference.posteriors import Posteriors
 from agentd.inference.query import Query
 from agentd.kernel import entry
+from agentd.learning.ageing import clock_at
 from agentd.learning.books import SCORES, TABLES, Books, cases_in
 from agentd.learning.counts import RUN
 from agentd.learning.desk import PLANNED, PLANS, TOO_LARGE, Desk, Scratch
@@ -132,8 +133,10 @@ class Learner:
         return self._filter.evidence(entities, readings) if self._filter else readings
 
     def do_without_late_labels(self) -> None:
-        """For data in time order: leave the history as it is, unless `otherwise` needs it."""
+        """For data in time order: leave the past steps as they are, unless `otherwise` needs them."""
         self._counts.pace["remembers"] = bool(self.policy.otherwise)
+        for part in self._beside:
+            part.backlog.expects_labels &= bool(self.policy.otherwise)
 
     def do_without_scores(self) -> None:
         """Leave the running scores as they are, so that most labels need no prediction. The same is learned."""
@@ -201,7 +204,7 @@ class Learner:
         self._counts.tables["paused"][tables], self._counts.tables_dirty[tables] = False, True
         time, epoch = float(self._counts.clock["time"][0]), float(self._counts.pace["epoch"][0])
         for part in self._beside if epoch and not math.isnan(time) else ():
-            part.skip_to(math.ceil(time / epoch) * epoch, tables)
+            part.skip_to(float(clock_at(time, epoch)), tables)
 
     def paused(self) -> list[int]:
         return np.flatnonzero(self._counts.tables["paused"]).tolist()

@@ -4,6 +4,7 @@ An entity's row is Dirichlet(κ φ + n / d): φ is the fleet's row, n its own st
 worth one case. κ and d are estimated for each row from sums over the entities, by an analysis of variance.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from agentd.model.variable import NONE
 
 UNLIKENESS, UNLIKENESS_ENTITIES = 0.25, 2.0  # the prior of 1 / (κ + 1), and the entities that it is worth
 PAIRS, SWITCHES = 0, 1
+PRESENT, PAST = 0, 1
 NEW, NOBODY = -1, -2  # in place of a place: an entity that has none yet, and the fleet itself
 
 SUMS = record(
@@ -46,9 +48,19 @@ class Entities(NamedTuple):
 
     steps: np.ndarray  # (places, rows, states)
     links: np.ndarray  # (places, rows, PAIRS or SWITCHES)
-    last: np.ndarray  # the row and state of its last step, and the step after
+    last: np.ndarray  # (places, PRESENT or PAST, 3): the row and state of its last such step, and the step after
     clock: np.ndarray  # the time to which it has faded; 0 for none
     dirty: np.ndarray
+
+
+class Lesson(NamedTuple):
+    """What is to be done with the steps among some frames."""
+
+    sign: float  # 1 to count them, −1 to take them out, 0 for neither
+    tense: int  # PRESENT or PAST
+    clock: float  # the time to which all entities have faded
+    receipts: np.ndarray  # by frame, or no rows
+    column: int  # the variable's own in those
 
 
 @subkernel()
@@ -76,7 +88,7 @@ def add_entities(fleet: Fleet, steps: np.ndarray, links: np.ndarray, sign: float
 
 @kernel(_nrt=False)
 def take_frames(
-    fleet: Fleet, entities: Entities, frames: Frames, places: np.ndarray, clock: float, learns: bool,
+    fleet: Fleet, entities: Entities, frames: Frames, places: np.ndarray, lesson: Lesson,
     unlikeness: np.ndarray, cases: np.ndarray, first_row: int, first_cell: int,
 ) -> None:  # fmt: skip
     """For each frame write r by row and n / d by cell, as they stand before it; then count its steps.
@@ -94,13 +106,16 @@ def take_frames(
             for state in range(size if n else 0):
                 own = entities.steps[place, row, state] / min(d, max(n, 1.0))
                 cases[frame, first_cell + row * size + state] = own
-        if learns and place >= 0 and frames.kind[frame] == STEPS:
-            _count(fleet, entities, frames, frame, place, clock)
+        if lesson.sign and place >= 0 and frames.kind[frame] == STEPS:
+            _count(fleet, entities, frames, frame, place, lesson)
 
 
 @subkernel()
-def _count(fleet: Fleet, entities: Entities, frames: Frames, frame: int, place: int, clock: float) -> None:
-    """Add a STEPS frame, if it has a state for the whole family."""
+def _count(fleet: Fleet, entities: Entities, frames: Frames, frame: int, place: int, lesson: Lesson) -> None:
+    """Add a STEPS frame or take it out, if it has a state for the whole family."""
+    sign, clock = lesson.sign, lesson.clock
+    if sign < 0 and math.isnan(lesson.receipts[frame, lesson.column]):
+        return
     combination = state = 0
     for position, member in enumerate(fleet.members):
         state = state_in(frames, frame, member)
@@ -110,16 +125,18 @@ def _count(fleet: Fleet, entities: Entities, frames: Frames, frame: int, place: 
     row, step, length = fleet.row_of[combination], frames.step[frame], frames.length[frame]
     if row == NONE:
         return
-    steps, links, last = entities.steps[place], entities.links[place], entities.last[place]
+    steps, links, last = entities.steps[place], entities.links[place], entities.last[place, lesson.tense]
     newest, weight = step_weights(fleet.step, fleet.epoch, clock, frames.time[frame], length)
     follows = last[0] == row and last[2] == step
     _add_entity(fleet, row, steps, links, -1.0)
-    steps[row, state] += weight
-    links[row, PAIRS] += weight if follows else weight - newest
-    links[row, SWITCHES] += newest if follows and last[1] != state else 0.0
+    steps[row, state] = max(steps[row, state] + sign * weight, 0.0)
+    links[row, PAIRS] = max(links[row, PAIRS] + sign * (weight if follows else weight - newest), 0.0)
+    links[row, SWITCHES] = max(links[row, SWITCHES] + sign * newest * (follows and last[1] != state), 0.0)
     _add_entity(fleet, row, steps, links, 1.0)
     last[0], last[1], last[2] = row, state, step + length
     entities.clock[place], entities.dirty[place] = clock, True
+    if len(lesson.receipts):
+        lesson.receipts[frame, lesson.column] = 1.0
 
 
 @subkernel()

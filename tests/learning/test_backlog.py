@@ -63,8 +63,8 @@ def test_a_late_label_teaches_what_one_in_time_would_and_only_once():
 
 
 def test_a_label_may_cover_part_of_a_reading_that_held():
-    taught = run(learner(), (STEPS, 0, 100), (LATE, 40, 10, YES), (LATE, 0, 95, NO))
-    assert (row(taught, YES)[0], row(taught, NO)[0]) == (10, 85)
+    taught = run(learner(), (STEPS, 0, 100), (LATE, 40, 10, YES), (LATE, 0, 45, NO), (LATE, 90, 20, NO))
+    assert (row(taught, YES)[0], row(taught, NO)[0]) == (5, 55)
 
 
 @pytest.mark.parametrize("batch", [1, 7, 1000])
@@ -83,7 +83,7 @@ def test_waiting_steps_survive_a_restart_but_not_their_entity():
 
 
 def test_a_full_ring_closes_its_oldest_steps_early():
-    taught = run(learner(otherwise={WORN: NO}, history=54 * 100), *steps(0, 250))
+    taught = run(learner(otherwise={WORN: NO}, history=72 * 100), *steps(0, 250))
     assert row(taught, NO)[0] == 150
 
 
@@ -92,3 +92,13 @@ def test_a_logistic_rule_learns_from_late_labels():
     timely = run(learner(variables=VARIABLES | RULE), *steps(0, 10, NO), *steps(10, 30, YES))
     first, second = (each.gaussians.regressions[WORN].fitted() for each in (late, timely))
     assert first.cases == 30 and first.mean == pytest.approx(second.mean)
+
+
+def test_a_correction_may_cover_part_of_a_label_that_held():
+    corrected = run(learner(variables=VARIABLES | RULE), (STEPS, 0, 30, NO), (STEPS, 30, 9, NO), (LATE, 20, 10, YES))
+    held = frame(corrected.model, STEPS, 0, 20, NO)
+    timely = learner(variables=VARIABLES | RULE)
+    timely.run(held, 1)
+    timely.run(frame(corrected.model, STEPS, 20, 10, YES)._replace(likelihood=held.likelihood), 1)
+    first, second = (each.gaussians.regressions[WORN].fitted() for each in (corrected, run(timely, (STEPS, 30, 9, NO))))
+    assert first.cases == 39 and first.mean == pytest.approx(second.mean)

@@ -46,11 +46,13 @@ def fit(normals: Normals, number: int) -> None:
 
 @subkernel(forceinline=False)
 def merge(into: np.ndarray, other: np.ndarray, share: float, width: int) -> None:
-    """Add a share of other moments (Chan, Golub and LeVeque, 1979)."""
+    """Add a share of other moments (Chan, Golub and LeVeque, 1979). A negative share takes them out."""
     added = share * other[0, 0]
-    if added <= 0:
-        return
     total = into[0, 0] + added
+    if added < 0 and total <= -TINY * added:
+        blank(into)
+    if not added or total <= -TINY * added:
+        return
     for i in range(1, width + 1):
         for j in range(1, width + 1):
             apart = (other[0, i] - into[0, i]) * (other[0, j] - into[0, j])
@@ -88,7 +90,7 @@ def _solve(normals: Normals, node: Any, row: int, d: float) -> None:
     merge(swept, normals.moments[row, SINGLE], 1.0, width)
     merge(swept, normals.moments[row, STEPPED], 1 / d, width)
     seen = max(pooled[0, 0], TINY)
-    merge(swept, pooled, (least - swept[0, 0]) / seen, width)
+    merge(swept, pooled, max(least - swept[0, 0], 0.0) / seen, width)
     for i in range(2, width + 1):
         ridge = swept[0, 0] * _floor(pooled[i, i] / seen, pooled[0, i], _RIDGE)
         _sweep(swept, i, max(swept[i, i], 0.0) + ridge, width)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agentd.learning.backlog import backlogs_for, pieces
+from agentd.learning.backlog import Backlog, Piece, Pupil
 from agentd.learning.counts import TINY
 from agentd.learning.exchange import exchange
 from agentd.learning.fading import EPOCHS
@@ -25,7 +25,7 @@ from agentd.model.model import Model
 from agentd.model.parameters import Parameters
 from agentd.model.table import Table
 from agentd.model.variable import NONE, Variable, bin_names
-from agentd.sheets import Saved, Sheet
+from agentd.sheets import Saved, Sheet, unused
 
 TALLIES, BACKUP, LAST = "learning.gaussian.", "learning.backup.", "learning.runs.numbers"
 
@@ -57,9 +57,13 @@ class Gaussians:
         count = len(self._variables)
         blank = {"step": np.int64(0), "numbers": np.zeros(count), "rows": np.full(count, NONE, np.int16)}
         self._last = [Sheet(name, blank, layout=[each.name for each in self._tallies]) for name in (LAST, LAST_LATE)]
-        self.regressions = {variable: Regression(model, variable) for variable in model.logistics}
-        families = [{at, *model.arcs[at]} for at in (*model.gaussians, *model.logistics) if not model.nodes[at].helper]
-        self._backlogs = backlogs_for("numbers", model, policy, families, saved)
+        self.regressions = {variable: Regression(model, variable, policy.history) for variable in model.logistics}
+        pupils = {
+            at: Pupil(self._tallies[number].name, {at, *model.arcs[at]}, self._labelled(at), 1)
+            for at, number in self._number.items()
+        }
+        pupils |= {variable: each.pupil for variable, each in self.regressions.items()}
+        self.backlog = Backlog("numbers", model, policy, pupils, saved)
         for sheet in self.sheets:
             stored = saved.get(sheet.name)
             # Weights that have seen no case are only the prior of an earlier file.
@@ -72,14 +76,14 @@ class Gaussians:
     @property
     def sheets(self) -> list[Sheet]:
         weights = (sheet for each in self.regressions.values() for sheet in each.sheets)
-        return [*self._tallies, *self._backups, *self._last, *weights, *(each.sheet for each in self._backlogs)]
+        return [*self._tallies, *self._backups, *self._last, *weights, self.backlog.sheet]
 
     def run(self, frames: Frames, entities: int, paused: np.ndarray) -> Frames:
         """Learn from the frames. Returns them with what their numbers said at the time. `paused` is by variable."""
         readings, likelihood = self._copy(Evidence(frames.readings, frames.likelihood))
         frames = frames._replace(readings=readings, likelihood=likelihood)
-        for piece, late in pieces(self._backlogs, frames):
-            self._walk(piece, entities, (paused == 0) & self._policy.enabled, late)
+        for piece in self.backlog.pieces(frames):
+            self._walk(piece, entities, (paused == 0) & self._policy.enabled)
         return frames
 
     def learn(self, cases: Evidence, paused: np.ndarray) -> Evidence:
@@ -136,12 +140,11 @@ class Gaussians:
 
     def notes(self, saved: Saved) -> list[str]:
         """What is kept aside because it does not fit."""
-        names = {sheet.name for sheet in self.sheets}
         return [
             f"the {cases:,.0f} cases learned for {sheet.layout[0]} are kept aside, because its kind, its parents or "
             "their states have changed; undo that to get them back"
-            for name, sheet in saved.items()
-            if name.startswith((TALLIES, WEIGHTS)) and name not in names and (cases := _cases(sheet))
+            for sheet in unused(saved, self.sheets, (TALLIES, WEIGHTS))
+            if (cases := _cases(sheet))
         ]
 
     def skip_to(self, clock: float, variables: Collection[int]) -> None:
@@ -152,6 +155,7 @@ class Gaussians:
                 clocks[row], self._normals.dirty[row] = clock, True
 
     def reset(self, variables: Collection[int]) -> None:
+        self.backlog.void(variables)
         for variable in self.regressions.keys() & variables:
             self.regressions[variable].reset()
         for number in self._numbers(variables):
@@ -164,22 +168,45 @@ class Gaussians:
         for number in found:
             self._exchange(number)
         rules = [each for each in self.regressions.keys() & variables if self.regressions[each].undo_reset()]
-        return [*self._normals.nodes["variable"][found].tolist(), *rules]
+        restored = [*self._normals.nodes["variable"][found].tolist(), *rules]
+        self.backlog.void(restored)
+        return restored
 
-    def _walk(self, frames: Frames, entities: int, learning: np.ndarray, late: int) -> None:
-        """Steps of the past teach only the rows that lacked the variable `late`, and follow on from each other."""
-        policy, variables, last = self._policy, self._normals.nodes["variable"], self._last[late != NONE]
-        last.grow(max(entities, int(frames.entity.max()) + 1))
-        taught = late == NONE or np.array([late in self._model.parents[variable] for variable in variables])
+    def _walk(self, piece: Piece, entities: int, learning: np.ndarray) -> None:
+        """Steps of the past follow on from each other, whatever present steps come between them."""
+        policy, variables, frames = self._policy, self._normals.nodes["variable"], piece.frames
+        late, taught = piece.variable != NONE, learning[variables]
+        last = self._last[late]
+        for sheet in (self._last[0], last):
+            sheet.grow(max(entities, int(frames.entity.max()) + 1))
+        if late:
+            taught &= [piece.variable in self._labelled(variable) for variable in variables]
+        if piece.sign < 0:
+            last["rows"][frames.entity] = NONE
         at = Walk(
-            float(policy.step or 0), (policy.half_life or 0) / EPOCHS, learning[variables] & taught, late == NONE,
+            float(policy.step or 0), (policy.half_life or 0) / EPOCHS, taught, not late, piece.sign, piece.receipts,
             self._case, last["step"], last["numbers"], last["rows"], last.dirty,
         )  # fmt: skip
         if walk(self._normals, self._joint, at, frames):
             self._parameters.touch(variables)
+        if late and piece.sign > 0:
+            self._follow_past(frames.entity, np.flatnonzero(taught))
         for variable, regression in self.regressions.items():
-            if late in (NONE, variable) and regression.run(frames, last.size, bool(learning[variable]), late != NONE):
+            columns, learns = self.backlog.columns[variable], bool(learning[variable])
+            if piece.variable in (NONE, variable) and regression.run(piece, columns, last.size, learns):
                 self._parameters.touch(variable)
+
+    def _follow_past(self, entities: np.ndarray, numbers: np.ndarray) -> None:
+        """Where an entity's newest step has moved to another row, the next one follows it there."""
+        present, past = self._last
+        entities = entities[present["step"][entities] == past["step"][entities]]
+        cells = np.ix_(entities, numbers)
+        present["rows"][cells], present.dirty[entities] = past["rows"][cells], True
+
+    def _labelled(self, variable: int) -> set[int]:
+        """The parents that choose a Gaussian's row."""
+        node = self._variables[self._number[variable]]
+        return set() if node.helper else {self._model.index[name] for name in node.discrete}
 
     def _worth(self, row: int) -> float | None:
         model = self._model

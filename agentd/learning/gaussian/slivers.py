@@ -49,6 +49,22 @@ def add_number(normals: Normals, node: Any, row: int, x: float, weight: float) -
 
 
 @subkernel(forceinline=False)
+def remove_number(normals: Normals, node: Any, row: int, x: float, weight: float) -> None:
+    """Splits may have shared its count out since, so what its own sliver lacks is taken from the nearest."""
+    head, counts, at = normals.slivers[node.pooled], normals.slivers[row, COUNT], 0
+    used = int(head[STATUS, USED])
+    while at < used - 1 and head[HIGH, at] < x:
+        at += 1
+    head[STATUS, UNGROUPED] += weight
+    for turn in range(2 * used):
+        sliver = at - turn // 2 if turn % 2 == 0 else at + 1 + turn // 2
+        if 0 <= sliver < used:
+            taken = min(counts[sliver], weight)
+            counts[sliver], weight = counts[sliver] - taken, weight - taken
+    normals.dirty[row] = normals.dirty[node.pooled] = True
+
+
+@subkernel(forceinline=False)
 def bin_chance(normals: Normals, node: Any, row: int, x: float) -> tuple[float, float]:
     """log θ of a number's bin, and its variance (1 − θ) / θ (S + 1). Each of the bins starts with one count."""
     head, bins, count = normals.slivers[node.pooled], 1, 0.0

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agentd.kernel import kernel, subkernel
-from agentd.learning.ageing import step_weights
+from agentd.learning.ageing import compiled_clock_at, step_weights
+from agentd.learning.counts import TINY
 from agentd.learning.fading import EPOCHS
 from agentd.learning.frames import CASE, FORGET, LATE, PASS, STEPS, Frames, state_in
 from agentd.learning.gaussian.arrays import BLOCKS, SINGLE, SLIVERS, STEPPED, Normals
 from agentd.learning.gaussian.fit import fit, loading, merge
-from agentd.learning.gaussian.slivers import COUNT, add_number
+from agentd.learning.gaussian.slivers import COUNT, add_number, remove_number
 from agentd.learning.gaussian.weighing import Joint, weigh
 from agentd.model.variable import NONE
 
@@ -21,6 +22,8 @@ class Walk(NamedTuple):
     epoch: float  # the seconds between two fadings; 0 for none
     learning: np.ndarray  # bool, by node
     pooling: bool  # false for steps of the past, which the pooled rows have had
+    sign: float  # −1 to take such steps out
+    receipts: np.ndarray  # by frame and node, or no rows: where the steps' block starts
     case: np.ndarray  # the moments of the case at hand
 
     next_step: np.ndarray  # by entity
@@ -68,9 +71,13 @@ def _read_case(normals: Normals, joint: Joint, case: np.ndarray, number: int) ->
 @subkernel()
 def _count(normals: Normals, at: Walk, frames: Frames, frame: int, number: int) -> int:
     """Add the case to the pooled row, and to its own if its discrete parents are known. Returns that one, or NONE."""
+    receipt = at.receipts[frame, number] if len(at.receipts) else math.nan
+    if at.sign < 0 and math.isnan(receipt):
+        return NONE
     node, stepped = normals.nodes[number], frames.kind[frame] == STEPS
     length = frames.length[frame] if stepped else 1
     newest, weight = step_weights(at.step, at.epoch, normals.series[node.pooled].clock, frames.time[frame], length)
+    newest, weight = at.sign * newest, at.sign * weight
     merge(normals.moments[node.pooled, SINGLE], at.case, weight * at.pooling, node.width)
     normals.dirty[node.pooled], combination = True, 0
     for position in range(node.first_axis, node.end_axis):
@@ -84,7 +91,9 @@ def _count(normals: Normals, at: Walk, frames: Frames, frame: int, number: int) 
         return NONE
     merge(normals.moments[row, STEPPED if stepped else SINGLE], at.case, weight, node.width)
     normals.dirty[row] = True
-    if node.auto:
+    if node.auto and at.sign < 0:
+        remove_number(normals, node, row, at.case[0, 1], -weight)
+    elif node.auto:
         add_number(normals, node, row, at.case[0, 1], weight)
     if stepped:
         series, jump = normals.series[row], 0.0
@@ -95,15 +104,20 @@ def _count(normals: Normals, at: Walk, frames: Frames, frame: int, number: int) 
                 jump += loading(normals.swept[row], i) * (at.case[0, i] - before)
             series.pairs += newest
             series.jumps += newest * jump * jump
-        _add_to_block(normals.blocks[row], series, at.case, weight, length, node.width)
+        is_new = math.isnan(receipt)
+        block = series.used if is_new else int(receipt) >> series.level
+        amount = weight / math.sqrt(max(abs(newest), TINY))  # blocks fade by the root
+        for i in range(node.width + 1):
+            normals.blocks[row, min(block, BLOCKS - 1), i] += amount * at.case[0, i]
+        if is_new and len(at.receipts):
+            at.receipts[frame, number] = block << series.level
+        _fill_block(normals.blocks[row], series, length * is_new, node.width)
     return row - node.first_row
 
 
 @subkernel()
-def _add_to_block(blocks: np.ndarray, series: Any, case: np.ndarray, weight: float, length: int, width: int) -> None:
-    """When all blocks are full, neighbours are joined."""
-    for i in range(width + 1):
-        blocks[series.used, i] += weight * case[0, i]
+def _fill_block(blocks: np.ndarray, series: Any, length: int, width: int) -> None:
+    """Note new steps in the open block. When all blocks are full, neighbours are joined."""
     series.filled += length
     if series.filled >> series.level:
         series.used, series.filled = series.used + 1, 0
@@ -117,7 +131,7 @@ def _add_to_block(blocks: np.ndarray, series: Any, case: np.ndarray, weight: flo
 @subkernel()
 def _fade(normals: Normals, node: Any, time: float, epoch: float) -> bool:
     """Fade to the end of a time's epoch, unless it has. Blocks enter d squared, so they fade by the factor's root."""
-    pooled, clock = normals.series[node.pooled], np.ceil(time / epoch) * epoch
+    pooled, clock = normals.series[node.pooled], compiled_clock_at(time, epoch)
     if pooled.clock and clock <= pooled.clock:
         return False
     factor = 2.0 ** ((pooled.clock - clock) / (epoch * EPOCHS)) if pooled.clock else 1.0

@@ -5,9 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agentd.learning.backlog import Piece, Pupil
 from agentd.learning.exchange import exchange
 from agentd.learning.frames import Frames
-from agentd.learning.logistic.walk import MEASURE, TALLY, Rule, dependence, walk, weigh_rows
+from agentd.learning.logistic.lessons import Notebook
+from agentd.learning.logistic.walk import (
+    FIRST_LESSON,
+    MEASURE,
+    MOST_REPEATS,
+    RECEIPT,
+    TALLY,
+    Errors,
+    Rule,
+    correct,
+    dependence,
+    walk,
+    weigh_rows,
+)
 from agentd.learning.logistic.weights import prior_weights
 from agentd.model.evidence import Evidence
 from agentd.model.gaussian import Gaussian
@@ -31,7 +45,7 @@ class Fitted(NamedTuple):
 class Regression:
     """Causes and states go by name, and name the sheet too: after an edit, the old one stays in the store."""
 
-    def __init__(self, model: Model, variable: int) -> None:
+    def __init__(self, model: Model, variable: int, history: int) -> None:
         self.variable, self._node = variable, model.logistics[variable]
         causes = [model.variables[name] for name in sorted(self._node.causes)]
         self._numbers = [each.name for each in causes if isinstance(each, Gaussian)]
@@ -43,23 +57,31 @@ class Regression:
             for each, state in measures
         ]
         weight = model.index[model.gaussians[model.index[self._node.odds]].weight]
-        self._weights = prior_weights(len(self._node.states), len(self._numbers), len(indicators), self._node.settings)
-        if start := self._node.learned:
-            self._weights.mean[:], self._weights.covariance[:], self._weights.scales[:] = start
+        size = len(self._node.states)
+        prior = prior_weights(size, len(self._numbers), len(indicators), self._node.settings)
+        start = self._node.learned or (prior.mean, prior.covariance, prior.scales)
+        state, (mean, covariance, scales, tally) = _in_one_array(*start, np.zeros(1, TALLY).view(np.float64))
+        self._weights = prior._replace(mean=mean, covariance=covariance, scales=scales)
         self._rule = Rule(
             variable, weight, int(model.states(weight).start), np.argsort(_by_name(self._node)),
-            np.array(sources, MEASURE), np.zeros(len(sources)), np.zeros(1, TALLY),
+            np.array(sources, MEASURE), np.zeros(len(sources)), tally.view(TALLY), state, np.zeros(size),
         )  # fmt: skip
-        self.sheets = self._sheet, self._backup, *self._errors = self._new_sheets()
+        self._sheet, self._backup, *self._errors = self._new_sheets()
+        self.notebook = Notebook(self._sheet.name.removeprefix(WEIGHTS), len(sources), size, len(state), history)
+        self.sheets = [self._sheet, self._backup, *self._errors, *self.notebook.sheets]
+        self.pupil = Pupil(self._sheet.name, {variable, *model.arcs[variable]}, {variable}, RECEIPT)
 
-    def run(self, frames: Frames, entities: int, learning: bool, late: bool) -> bool:
-        """Learn from the frames, and write what their readings said at the time. Tells whether anything changed.
-
-        Steps that are labelled `late` follow on from each other, whatever present steps come between them.
-        """
-        errors = self._errors[late]
-        errors.grow(entities)
-        changed = walk(self._weights, self._rule, frames, learning, errors["errors"], errors.dirty)
+    def run(self, piece: Piece, columns: slice, entities: int, learning: bool) -> bool:
+        """Learn from a piece, and write what its readings said at the time. Tells whether anything changed."""
+        self._errors[piece.variable != NONE].grow(entities)
+        if piece.label is None:
+            receipts = piece.receipts[:, columns].copy()
+            changed = self._walk(piece.frames, receipts, self._errors[0], learning)
+            piece.receipts[:, columns] = receipts
+        elif changed := learning and piece.sign > 0:
+            receipts = piece.label.receipts[:, columns].copy()
+            self._revise(piece.frames.take(piece.label.changed), receipts)
+            piece.receipts[piece.label.changed, columns] = receipts
         self._sheet.dirty |= changed
         return changed
 
@@ -84,12 +106,34 @@ class Regression:
     def reset(self) -> None:
         if cases_in(self._sheet):
             self._backup.clear(0)
-            exchange(self._sheet, self._backup)
+            self._exchange()
 
     def undo_reset(self) -> bool:
         if found := bool(cases_in(self._backup)):
-            exchange(self._sheet, self._backup)
+            self._exchange()
         return found
+
+    def _exchange(self) -> None:
+        exchange(self._sheet, self._backup)
+        self.notebook.void()
+
+    def _walk(self, frames: Frames, receipts: np.ndarray, last: Sheet, learning: bool) -> bool:
+        """`receipts` are the rule's own, or have no rows."""
+        lessons = self.notebook.open(int(frames.length.clip(1, MOST_REPEATS).sum()) if len(receipts) else 0)
+        lessons = lessons if len(receipts) else lessons._replace(room=0)
+        errors = Errors(last["errors"], last["lesson"], last.dirty)
+        changed = walk(self._weights, self._rule, lessons, frames, learning, errors, receipts)
+        if changed and not lessons.room:
+            self.notebook.void()
+        return changed
+
+    def _revise(self, frames: Frames, receipts: np.ndarray) -> None:
+        """Steps whose lessons are gone, or that never gave any, are learned as new. They follow on from each other."""
+        if (known := receipts[:, FIRST_LESSON] >= self.notebook.oldest).any():
+            correct(self._weights, self._rule, self.notebook.open(0), frames.take(known), receipts[known])
+        new = receipts[~known]
+        self._walk(frames.take(~known), new, self._errors[1], True)
+        receipts[~known] = new
 
     def _new_sheets(self) -> list[Sheet]:
         """The first has one row, whose columns are views of the kernels' arrays."""
@@ -101,12 +145,19 @@ class Regression:
         blank = {column: array.copy() for column, array in arrays.items()}
         sheet, backup = Sheet(WEIGHTS + name, blank, 1, family), Sheet(BACKUP + name, blank, 1, family)
         sheet.columns = {column: array[None] for column, array in arrays.items()}
-        errors = (Sheet(ERRORS + name + when, {"errors": np.zeros(len(node.states))}) for when in ("", ".late"))
-        return [sheet, backup, *errors]
+        last = {"errors": np.zeros(len(node.states)), "lesson": np.int64(NONE)}
+        return [sheet, backup, *(Sheet(ERRORS + name + when, last) for when in ("", ".late"))]
 
 
 def cases_in(sheet: Sheet) -> float:
     return float(sheet["tally"][0]["cases"][0])
+
+
+def _in_one_array(*arrays: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Their numbers end to end, and a view of that in the shape of each."""
+    whole = np.concatenate([each.ravel() for each in arrays])
+    parts = np.split(whole, np.cumsum([each.size for each in arrays[:-1]]))
+    return whole, [part.reshape(each.shape) for part, each in zip(parts, arrays, strict=True)]
 
 
 def _by_name(variable: Variable) -> list[int]:

@@ -8,6 +8,7 @@ import numpy as np
 from agentd.kernel import kernel, subkernel
 from agentd.learning.frames import CASE, FORGET, LATE, PASS, STEPS, Frames, state_in
 from agentd.learning.gaussian.weighing import to_likelihoods
+from agentd.learning.logistic.lessons import Lessons, add_lesson, keep_snapshot
 from agentd.learning.logistic.weights import Weights, learn, predict
 from agentd.learning.records import record
 from agentd.model.variable import NONE, SOFT
@@ -21,6 +22,9 @@ TALLY = record(
     products="f8",  # Σ e · e of the entity's step before
 )
 
+FIRST_LESSON, FIRST_STEP, PER_STEP = range(3)  # of a receipt; the last is the lessons that each step has given
+RECEIPT = 3
+
 
 class Rule(NamedTuple):
     variable: int
@@ -30,11 +34,23 @@ class Rule(NamedTuple):
     sources: np.ndarray  # MEASURE
     measures: np.ndarray  # of the case at hand
     tally: np.ndarray  # one TALLY
+    state: np.ndarray  # all that is learned: the weights' arrays and the tally are views of it
+    no_errors: np.ndarray  # scratch, by state
+
+
+class Errors(NamedTuple):
+    """By entity, of its last step."""
+
+    errors: np.ndarray  # e, by state
+    lesson: np.ndarray  # its number, or NONE
+    dirty: np.ndarray
 
 
 @kernel(_nrt=False)
-def walk(weights: Weights, rule: Rule, frames: Frames, learning: bool, errors: np.ndarray, dirty: np.ndarray) -> bool:
-    """Weigh each frame's readings, in place, and then learn from them. `errors` has each entity's last e."""
+def walk(
+    weights: Weights, rule: Rule, lessons: Lessons, frames: Frames, learning: bool, last: Errors, receipts: np.ndarray
+) -> bool:
+    """Weigh each frame's readings, in place, and then learn from them. `receipts` may have no rows."""
     changed = False
     for frame in range(len(frames.kind)):
         kind, entity, readings = frames.kind[frame], frames.entity[frame], frames.readings[frame]
@@ -42,17 +58,44 @@ def walk(weights: Weights, rule: Rule, frames: Frames, learning: bool, errors: n
             _weigh(weights, rule, readings, frames.likelihood[frame])
         label = state_in(frames, frame, rule.variable)
         if kind in (STEPS, CASE) and learning and label >= 0:
-            for _ in range(min(frames.length[frame], MOST_REPEATS) if kind == STEPS else 1):
-                learn(weights, rule.measures, rule.rank[label])
-                _tally(weights.p, rule, rule.rank[label], errors, entity if kind == STEPS else NONE)
-            changed = True
-            if kind == STEPS:
-                dirty[entity] = True
+            repeats, changed = min(frames.length[frame], MOST_REPEATS) if kind == STEPS else 1, True
+            if len(receipts):
+                receipts[frame, FIRST_LESSON], receipts[frame, FIRST_STEP] = lessons.span[0].end, frames.step[frame]
+                receipts[frame, PER_STEP] = repeats / max(frames.length[frame], 1)
+            for _ in range(repeats):
+                _learn_case(weights, rule, lessons, rule.rank[label], last, entity if kind == STEPS else NONE)
         elif kind in (STEPS, PASS, FORGET):
+            last.lesson[entity] = NONE
             for state in range(len(rule.rank)):
-                dirty[entity] |= errors[entity, state] != 0
-                errors[entity, state] = 0.0
+                last.dirty[entity] |= last.errors[entity, state] != 0
+                last.errors[entity, state] = 0.0
     return changed
+
+
+@kernel(_nrt=False)
+def correct(weights: Weights, rule: Rule, lessons: Lessons, frames: Frames, receipts: np.ndarray) -> None:
+    """Give the lessons of some steps the labels that those now have, and learn again from before the first."""
+    span = lessons.span[0]
+    first = span.end - 1
+    for frame in range(len(frames.kind)):
+        receipt, label = receipts[frame], rule.rank[state_in(frames, frame, rule.variable)]
+        before = frames.step[frame] - receipt[FIRST_STEP]
+        start = int(receipt[FIRST_LESSON] + before * receipt[PER_STEP] + 0.5)
+        for number in range(
+            start, int(receipt[FIRST_LESSON] + (before + frames.length[frame]) * receipt[PER_STEP] + 0.5)
+        ):
+            lessons.label[number % lessons.room] = label
+        first = min(first, start)
+    first -= first % lessons.apart
+    for i in range(len(rule.state)):
+        rule.state[i] = lessons.snapshots[first % lessons.room // lessons.apart, i]
+    for number in range(first, span.end):
+        at, follows = number % lessons.room, lessons.follows[number % lessons.room]
+        keep_snapshot(lessons, number, rule.state)
+        for state in range(len(rule.rank)):
+            lessons.errors[at, state] = lessons.errors[follows % lessons.room, state] if follows >= span.oldest else 0.0
+        _learn(weights, rule, lessons.measures[at], lessons.label[at], lessons.errors[at])
+        lessons.dirty[at] = True
 
 
 @kernel(_nrt=False)
@@ -98,12 +141,28 @@ def _measure(rule: Rule, at: int, states: np.ndarray, likelihood: np.ndarray) ->
 
 
 @subkernel()
-def _tally(p: np.ndarray, rule: Rule, label: int, errors: np.ndarray, entity: int) -> None:
+def _learn_case(weights: Weights, rule: Rule, lessons: Lessons, label: int, last: Errors, entity: int) -> None:
+    """The case at hand, as a step of an entity or of NONE."""
+    errors, number = rule.no_errors if entity == NONE else last.errors[entity], NONE
+    for state in range(len(errors)):
+        rule.no_errors[state] = 0.0
+    if lessons.room:
+        number = add_lesson(lessons, rule.state, rule.measures, label, NONE if entity == NONE else last.lesson[entity])
+    _learn(weights, rule, rule.measures, label, errors)
+    for state in range(len(errors) if lessons.room else 0):
+        lessons.errors[number % lessons.room, state], lessons.dirty[number % lessons.room] = errors[state], True
+    if entity != NONE:
+        last.lesson[entity], last.dirty[entity] = number, True
+
+
+@subkernel()
+def _learn(weights: Weights, rule: Rule, measures: np.ndarray, label: int, errors: np.ndarray) -> None:
+    """`errors` has the e of the step before, and is given this case's."""
+    learn(weights, measures, label)
     tally = rule.tally[0]
     tally.cases += 1
-    for state in range(len(p)):
-        error = (state == label) - p[state]
+    for state in range(len(errors)):
+        error = (state == label) - weights.p[state]
         tally.squares += error * error
-        if entity != NONE:
-            tally.products += error * errors[entity, state]
-            errors[entity, state] = error
+        tally.products += error * errors[state]
+        errors[state] = error
