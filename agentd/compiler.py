@@ -4,6 +4,8 @@ Numba optimises every function and gives it machine code, and then does both aga
 that is done once, for the function that Python calls together with all that it calls.
 """
 
+import hashlib
+import pickle
 from collections.abc import Callable, Iterator
 from functools import cached_property, update_wrapper
 from types import SimpleNamespace
@@ -11,7 +13,7 @@ from typing import Any
 
 from llvmlite import binding
 from numba import types
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher, cpu_target
@@ -41,8 +43,7 @@ class Kernel(CPUDispatcher):
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any], stamp: Any) -> None:
         super().__init__(function, {}, {**_OPTIONS, "nogil": True, **options}, _KernelCompiler)
-        self._subkernel, self._cache = Subkernel(function, options), _Cache(function)
-        self._cache._cache_file._source_stamp = stamp
+        self._subkernel, self._cache = Subkernel(function, options), _Cache(function, stamp)
 
     @property
     def _numba_type_(self) -> types.Dispatcher:
@@ -56,7 +57,53 @@ class _SubkernelDispatcher(CPUDispatcher):
         return super().get_call_template(tuple(plain), kws)
 
 
+class _Cached(CompileResultCacheImpl):
+    def reduce(self, cres: Any) -> Any:
+        """Each function of Numba's that a kernel calls has an environment, and loading that would import its module."""
+        *rest, environments = super().reduce(cres)
+        return *rest, tuple(environment for environment in environments if environment.consts)
+
+
+class _Files(IndexDataCacheFile):
+    """A file for each signature, which says for itself whether it is stale.
+
+    Numba keeps an index beside its files. Processes that compile at once can leave it pointing at the wrong code, and
+    a stale one is unpickled before it is checked, which fails once a type has moved.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        self._save_data(self._name(key), (self._version, self._source_stamp, self._dump(data)))
+
+    def load(self, key: Any) -> Any:
+        try:
+            version, stamp, data = self._load_data(self._name(key))
+        except (OSError, EOFError, pickle.UnpicklingError):  # not there, or cut short by a power failure
+            return None
+        return pickle.loads(data) if (version, stamp) == (self._version, self._source_stamp) else None
+
+    def _name(self, key: Any) -> str:
+        arguments, machine, _ = key
+        digest = hashlib.sha256(repr((_spelled(arguments), machine)).encode())
+        return self._data_name(int(digest.hexdigest()[:16], 16))
+
+
+def _spelled(kinds: Any) -> list[Any]:
+    """Types with the homes and fields of their named tuples, which their names leave out."""
+    return [
+        (getattr(kind, "instance_class", None), getattr(kind, "fields", None), _spelled(kind))
+        if isinstance(kind, types.BaseTuple)
+        else kind.name
+        for kind in kinds
+    ]
+
+
 class _Cache(FunctionCache):
+    _impl_class = _Cached
+
+    def __init__(self, function: Callable[..., Any], stamp: Any) -> None:
+        super().__init__(function)
+        self._cache_file = _Files(self._cache_path, self._impl.filename_base, stamp)
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Numba would first import all that it can compile, and SciPy's linear algebra with it."""
         return self._load_overload(sig, target_context)

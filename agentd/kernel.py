@@ -21,7 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _INTERPRETED = vars(config)["DISABLE_JIT"]
 
-_sources: dict[str, set[str]] = {}
+_stamps: dict[str, set[str]] = {}  # by module
 
 int64 = cast(Callable[[Any], int], np.int64)  # for kernels, in which `int` leaves a narrow integer as it is
 
@@ -34,7 +34,7 @@ def kernel(**options: Any) -> Callable[[F], F]:
 
     def compile_(function: F) -> F:
         # Numba watches the kernel's own file only, and would keep a stale copy of a callee from another.
-        stamp = sorted(map(_digest, _source_files(function)))
+        stamp = sorted(_stamp(function))
         try:
             return cast(F, Kernel(function, options, stamp))
         except RuntimeError:  # neither the package's folder nor the user's cache can be written
@@ -52,7 +52,7 @@ def subkernel(**options: Any) -> Callable[[F], F]:
     """
 
     def compile_(function: F) -> F:
-        _source_files(function)
+        _stamp(function)
         return cast(F, Subkernel(function, {"_nrt": False, "forceinline": True, **options}))
 
     return _as_it_is if _INTERPRETED else compile_
@@ -78,15 +78,20 @@ def _private_folder() -> str:
     return str(folder) if (status.st_uid, status.st_mode) == (os.getuid(), S_IFDIR | 0o700) else tempfile.mkdtemp()
 
 
-def _source_files(function: Callable[..., Any]) -> set[str]:
-    """The compiler's file, the function's, and those of the functions that its module imports, at any depth."""
-    files = _sources.setdefault(function.__module__, {function.__code__.co_filename, compiler.__file__})
-    for value in function.__globals__.values():
+def _stamp(function: Callable[..., Any]) -> set[str]:
+    """What goes into a function's code: the compiler, its file, and the functions and constants that its module has.
+
+    An imported function brings its own stamp.
+    """
+    stamp = _stamps.setdefault(function.__module__, {*map(_digest, (function.__code__.co_filename, compiler.__file__))})
+    for name, value in function.__globals__.items():
         home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
-        files |= _sources.get(home, set())
+        stamp |= _stamps.get(home, set())
         if isinstance(value, FunctionType) and home.startswith("agentd."):  # it may be compiled in another way
-            files.add(value.__code__.co_filename)
-    return files
+            stamp.add(_digest(value.__code__.co_filename))
+        elif isinstance(value, int | float):
+            stamp.add(f"{name}={value}")
+    return stamp
 
 
 @cache

@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 CALLEE = "from agentd.kernel import subkernel\n@subkernel()\ndef inner(x):\n    return x + {}\n"
 CALLER = "from agentd.kernel import kernel\nfrom callee import inner\n@kernel()\ndef outer(x):\n    return inner(x)\n"
 
@@ -24,6 +26,39 @@ def test_kernels_are_cached_where_neither_the_package_nor_the_home_can_be_writte
     command = [sys.executable, "-c", "from caller import outer; print(outer(1), len(outer.stats.cache_hits))"]
     printed = [subprocess.check_output(command, cwd=tmp_path, env=environ, text=True) for _ in range(2)]
     assert printed == ["2 0\n", "2 1\n"]
+
+
+def printed_by(folder, script, **modules):
+    for name, source in modules.items():
+        (folder / f"{name}.py").write_text(
+            f"from typing import NamedTuple\nfrom agentd.kernel import kernel\n{source}\n"
+        )
+    return subprocess.check_output([sys.executable, "-B", "-c", script], cwd=folder, text=True).strip()
+
+
+def test_a_cached_kernel_follows_a_constant_that_it_imports(tmp_path):
+    caller = "from limits import MOST\n@kernel()\ndef most():\n    return MOST"
+    script = "from caller import most; print(most())"
+    assert [printed_by(tmp_path, script, caller=caller, limits=f"MOST = {n}") for n in (1, 2)] == ["1", "2"]
+
+
+def test_a_cached_kernel_follows_a_tuple_whose_fields_change_places_or_that_moves(tmp_path):
+    caller = "@kernel()\ndef first(pair):\n    return pair.a"
+    script = "from caller import first; from {} import Pair; print(first(Pair(a=1, b=2)))"
+    pair = "class Pair(NamedTuple):\n    {}: int\n    {}: int"
+    assert printed_by(tmp_path, script.format("old"), caller=caller, old=pair.format("a", "b")) == "1"
+    assert printed_by(tmp_path, script.format("old"), old=pair.format("b", "a")) == "1"
+    (tmp_path / "old.py").rename(tmp_path / "new.py")
+    assert printed_by(tmp_path, script.format("new")) == "1"
+
+
+@pytest.mark.parametrize("kept", [0, 100])
+def test_a_cached_kernel_that_was_cut_short_is_compiled_again(tmp_path, kept):
+    script = "from caller import one; print(one())"
+    printed_by(tmp_path, script, caller="@kernel()\ndef one():\n    return 1")
+    [cached] = tmp_path.glob("__pycache__/*.nbc")
+    os.truncate(cached, kept)
+    assert printed_by(tmp_path, script) == "1"
 
 
 def twice(folder, source, script):
