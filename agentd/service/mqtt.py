@@ -124,6 +124,7 @@ class Connection:
         self._refill = 0, 0.0  # how many messages are expected, and until when
         self._wake_at = 0
         self._held = 0  # bytes
+        self._acknowledged = False
 
     async def open(self) -> None:
         await self._call(self._client.__aenter__(), "cannot connect to")
@@ -148,11 +149,20 @@ class Connection:
         self._wire.leave()
 
     async def finish(self) -> None:
-        """As `drain`, for a caller that takes no more messages."""
+        """As `drain`, for a caller that takes no more messages.
+
+        Nothing confirms an acknowledgement, so a ping follows them, lest the client's next connection overtake them.
+        """
+
+        def finished() -> bool:
+            return self._drained and self.unanswered_pings <= 0
+
+        if self._acknowledged:
+            self.ping()
         self.flush()
-        while not self._drained:
+        while not finished():
             self.take(self.pending)  # the broker's confirmations are behind them
-            await self.until(lambda: self._drained or self.pending > 0)
+            await self.until(lambda: finished() or self.pending > 0)
 
     async def subscribe(self, filters: Sequence[str], qos: int = 1) -> None:
         granted = await self._call(self._client.subscribe([(name, qos) for name in filters]), "cannot subscribe at")
@@ -198,6 +208,7 @@ class Connection:
     def acknowledge(self, packet_ids: Iterable[int]) -> None:
         burst = list(packet_ids)
         self._wire.queue(packets.acknowledgements(burst))
+        self._acknowledged = True
         if len(burst) >= _BURST:
             self._refill = min(len(burst), 8 * _BURST), self._loop.time() + _REFILL
 

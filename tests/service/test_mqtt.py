@@ -1,5 +1,6 @@
 import asyncio
 import random
+import signal
 
 import pytest
 
@@ -97,6 +98,20 @@ async def test_what_was_not_acknowledged_comes_again(mosquitto, client, windows)
         connection.acknowledge([message[3] for message in (await receive(connection, 5))[:2]])
     async with connect(settings, "keeper", window=windows[1]) as connection:
         assert [message[1] for message in await receive(connection, 3)] == [b"2", b"3", b"4"]
+
+
+async def test_a_slow_broker_has_the_acknowledgements_before_the_next_connection(mosquitto, client):
+    settings = Mqtt(url=mosquitto.url)
+    async with connect(settings, "keeper", window=100) as connection:
+        await connection.subscribe(["in"])
+        for number in range(50):
+            client.publish("in", str(number))
+        messages = await receive(connection, 50)
+        mosquitto.process.send_signal(signal.SIGSTOP)
+        asyncio.get_running_loop().call_later(0.2, mosquitto.process.send_signal, signal.SIGCONT)
+        connection.acknowledge([message[3] for message in messages[:-1]])
+    async with connect(settings, "keeper", window=100) as connection:
+        assert (await receive(connection, 1))[0][1] == b"49"
 
 
 async def test_more_than_the_socket_holds_arrives_whole_and_in_order(mosquitto):
