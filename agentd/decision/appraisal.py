@@ -10,9 +10,9 @@ import numpy as np
 from agentd.decision.compute import Computing, value_of_computing
 from agentd.decision.decision import Decision
 from agentd.decision.doubt import Doubt, Gap, rivals, value_of_label
-from agentd.decision.lookahead import Offers, Stakes, search
 from agentd.decision.outlook import Outlook
 from agentd.decision.probes import Terms
+from agentd.decision.search import Offers, Stakes, search
 from agentd.decision.verdict import FREE, IMPOSSIBLE, LOST, MISSING, UNHEARD, UNSURE, UNTRUSTED, Choice
 from agentd.inference.estimate import TRUSTED
 from agentd.kernel import kernel, subkernel

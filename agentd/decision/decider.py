@@ -11,9 +11,9 @@ from agentd.decision.decision import Decision
 from agentd.decision.documents import Document, documents, wanted_labels
 from agentd.decision.labels import Labels
 from agentd.decision.ledger import IGNORED, PROBED, WATCHED, Ledger, notice
-from agentd.decision.lookahead import Offers
 from agentd.decision.outlook import Outlook, Outlooks
 from agentd.decision.probes import Probes, offer, review
+from agentd.decision.search import Offers
 from agentd.decision.verdict import COMPUTE, settle
 from agentd.inference.estimate import Estimate
 from agentd.model.evidence import Evidence
@@ -211,7 +211,7 @@ class Decider:
         for brief, outlook in zip(self._briefs, outlooks, strict=True):
             at = entities, brief.position
             shape = (len(entities), len(brief.decision.probes))
-            offers = Offers(np.empty(shape, np.bool_), *np.empty((3, *shape)), np.empty(len(entities)))  # type: ignore[call-arg]
+            offers = Offers(*np.empty((2, *shape), np.bool_), *np.empty((3, *shape)), np.empty(len(entities)))  # type: ignore[call-arg]
             deadline, may_ask = self._standing.deadline[at], self._standing.may_ask[at]
             offer(self._log, brief.terms, deadline, may_ask, entities, evidence.states, now, offers)
             live = heard | (brief.decision.valid_for is None)

@@ -57,9 +57,7 @@ def documents(
             "p_best": chance if possible else None,
             "options": options if possible else [],
         }
-        awaited = (
-            refine >= 0 and abs(appraisal.scene.offers.latency[row, refine] - decision.probes[refine].latency) > 1e-6
-        )
+        awaited = refine >= 0 and appraisal.scene.offers.pending[row, refine]
         refining = _refining(document, standing.late[entity, position], awaited)
         clauses = _holding(model, appraisal, row, document), refining
         made.append(document | {"reason": "; ".join(filter(None, clauses))})

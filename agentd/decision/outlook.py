@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from agentd.decision.decision import Decision
-from agentd.decision.lookahead import Group, groupings
+from agentd.decision.groups import Group, groupings
 from agentd.errors import TooLarge
 from agentd.inference.estimate import Estimate
 from agentd.inference.posteriors import Posteriors

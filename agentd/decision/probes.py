@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agentd.decision.decision import Decision
-from agentd.decision.lookahead import Offers
+from agentd.decision.search import Offers
 from agentd.kernel import kernel, subkernel
 from agentd.model.model import Model
 from agentd.model.variable import NONE
@@ -131,7 +131,8 @@ def offer(
         for i, probe in enumerate(terms.column):
             price, latency = terms.cost[i], terms.latency[i]
             free = now[row] >= log.rest[entity, probe] and not (log.tried[entity, probe] and may_ask[row])
-            if log.timeout[entity, probe] < np.inf:
+            offers.pending[row, i] = log.timeout[entity, probe] < np.inf
+            if offers.pending[row, i]:
                 price, free = 0.0, True
                 latency += log.asked[entity, probe] - now[row]
                 if latency <= 0:  # overdue: as likely to come at any time until it fails

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agentd.decision.lookahead import Offers
 from agentd.decision.probes import Log, Terms, request
+from agentd.decision.search import Offers
 from agentd.kernel import kernel, subkernel
 
 # How a decision is being refined: one of these, or a position in its probes.

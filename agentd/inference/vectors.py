@@ -32,6 +32,11 @@ def write(values: np.ndarray, at: int, value: Any) -> None:
     values[at : at + np.size(value)] = value
 
 
+def greater(first: Any, second: Any) -> Any:
+    """Lane by lane, of two vectors or of two numbers."""
+    return np.maximum(first, second)
+
+
 def sum_of(vector: Any) -> float:
     return vector.sum()
 
@@ -60,6 +65,7 @@ register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kin
 type_callable(zeros)(lambda _: lambda: _TYPE)
 type_callable(read)(lambda _: lambda values, at, like: types.unliteral(like))
 type_callable(write)(lambda _: lambda values, at, value: types.none)
+type_callable(greater)(lambda _: lambda first, second: first)
 type_callable(sum_of)(lambda _: lambda vector: types.float64)
 type_callable(largest_of)(lambda _: lambda vector: types.float64)
 type_callable(unmarked)(lambda _: lambda marks, at: types.int64)
@@ -90,6 +96,11 @@ def _read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 def _write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
     return context.get_dummy_value()
+
+
+@lower_builtin(greater, types.Any, types.Any)
+def _greater(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
 
 
 @lower_builtin(sum_of, _Vector)

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from agentd.decision.decision import Probe
+from agentd.decision.groups import groupings
 from agentd.decision.once import decide_once
 from agentd.decision.outlook import Exact
+from agentd.decision.search import Offers, Stakes, search
 from agentd.model.evidence import Evidence
 from agentd.model.model import Model
 from agentd.model.parameters import Parameters
@@ -84,6 +86,24 @@ def test_a_batch_decides_as_its_entities_would_alone():
         alone = decide(model, decision, given)
         assert (document["action"], document["refine"]) == (alone["action"], alone["refine"])
         assert net_gains(document) == pytest.approx(net_gains(alone))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_rows_searched_together_keep_their_own_terms(seed):
+    rng, rows = np.random.default_rng(seed), np.arange(21)
+    model, decision = random_problem(rng, 4)
+    [group] = next(groupings(model, decision))
+    stakes = Stakes.of(decision)._replace(switch_cost=0.1, required=rng.random(4) < 0.3)
+    price, latency, chance = rng.random((3, len(rows), 4))
+    offers = Offers(rng.random(price.shape) < 0.8, price == 0, price / 100, latency, chance, 2 * rng.random(len(rows)))
+    joint = rng.dirichlet([0.3] * len(group.tree.leaf), len(rows))
+    committed, blind = rng.integers(-1, 2, len(rows), np.int16), rng.random(len(rows)) < 0.3
+    together, alone = np.zeros((2, *price.shape))
+    search(joint, group.tree, stakes, offers, rows, committed, blind, together)
+    for row in rows[:, None]:
+        search(joint[row], group.tree, stakes, offers, row, committed, blind, alone)
+    assert together.any()
+    assert together == pytest.approx(alone, abs=1e-12)
 
 
 def test_with_ever_less_memory_probes_are_searched_together_by_twos_and_alone():
