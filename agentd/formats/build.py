@@ -93,16 +93,14 @@ def _tables(chance: list[Node], nodes: Nodes, strength: float) -> dict[str, Tabl
         for node, shape in group:
             count = math.prod(shape)
             part = slice(start, start := start + count)
-            worth = whole.strength[part] if node.counts is None else _strengths(node, count, strength)
+            worth = whole.strength[part] if node.counts is None else node.strengths(count, strength)
             tables[node.name] = Table(whole.p[part], worth, whole.stated[part], whole.row_of[:count].reshape(shape))
     return tables
 
 
 def _blank(node: Node, shape: tuple[int, ...]) -> Table:
     table = Table.default(shape, len(node.states))
-    if node.counts is None:
-        return table
-    return replace(table, strength=_strengths(node, len(table.p), len(node.states)))
+    return replace(table, strength=node.strengths(len(table.p), len(node.states)))
 
 
 def _values(node: Node, shape: tuple[int, ...]) -> np.ndarray:
@@ -120,13 +118,6 @@ def _bad_row(group: list[tuple[Node, tuple[int, ...]]], nodes: Nodes, row: int, 
         row -= math.prod(shape)
         node, shape = next(members)
     return node.flaw(f"{nodes.row_name(node, row)} {why}")
-
-
-def _strengths(node: Node, rows: int, default: float) -> np.ndarray:
-    counts = node.counts
-    if counts is None or len(counts) not in (1, rows) or not np.all(counts >= 0):
-        raise node.flaw(f"the experience of {node.name} needs {rows} counts from 0 up, one for each row")
-    return np.where(counts > 0, counts, np.full(rows, default))
 
 
 def _observed(node: Node, nodes: Nodes, model: Model) -> tuple[int, ...]:

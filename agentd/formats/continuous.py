@@ -51,6 +51,7 @@ def continuous_variables(nodes: Nodes, discrete: Mapping[str, Variable], strengt
         rows = math.prod(len(discrete[name].states) for name in node.parents if name in discrete)
         if node.values is not None and len(node.values) != rows:
             raise node.flaw(f"the table of {node.name} has {len(node.values)} normals; it needs {rows}")
-        stated = np.zeros((0, 0)) if node.values is None else np.insert(node.values, 0, strength, axis=1)
+        strengths = node.strengths(rows, strength)
+        stated = np.zeros((0, 0)) if node.values is None else np.column_stack((strengths, node.values))
         variables += gaussian(node.name, axes, stated)
     return variables

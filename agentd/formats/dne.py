@@ -7,29 +7,36 @@ from itertools import pairwise
 import numpy as np
 
 from agentd.errors import quote
-from agentd.formats.grammar import STRING, VALUE, Block, Grammar, without_comments, words
+from agentd.formats.grammar import ATTRIBUTES, STRING, VALUE, Block, Grammar, without_comments, words
 from agentd.formats.nodes import Document, Flaw, Kind, Node, Nodes, certain, numbers
 from agentd.model.variable import MAX_STATES
 
 _GRAMMAR = Grammar(
-    tokens={"HEAD": rf"\w{VALUE}\{{", "ATTRIBUTES": rf'(?>(?:\w++\s*+=(?>(?:[^=;{{}}"]++|{STRING})*);[\s;]*+)+)'},
+    tokens={"HEAD": rf"\w{VALUE}\{{", "ATTRIBUTES": ATTRIBUTES},
     inside={"FILE": "HEAD", "HEAD": "ATTRIBUTES HEAD END"},
     expected='a block like "node Name {", or a statement like "name = value;"',
 )
 _COMMENT = re.compile(rf"({STRING}?)|//.*|/\*[\s\S]*?(?:\*/|\Z)")
 _KINDS: dict[str, Kind] = {"NATURE": "chance", "DECISION": "decision", "UTILITY": "utility"}
+_NODE_KEYS = (
+    *("kind", "discrete", "states", "statetitles", "numstates", "levels"),
+    *("parents", "delays", "probs", "numcases", "functable", "equation"),
+)
 _UNSTATED = ("*", "@imposs", "@undef")
 
 Attributes = dict[str, str]
 
 
 def read(text: str) -> Document:
-    networks = [block for block in _GRAMMAR.parse(without_comments(text, _COMMENT)) if block.title[0] == "bnet"]
+    outermost = _GRAMMAR.parse(without_comments(text, _COMMENT))
+    networks = [block for block in outermost if block.title[0] == "bnet"]
     if len(networks) != 1:
         raise Flaw(1, f'the file must hold one "bnet" block, and has {len(networks)}')
     blocks = networks[0].blocks()
-    classes = {block.title[-1]: block.attributes() for block in blocks if block.title[:2] == ["define", "node"]}
+    defined = [block for block in blocks if block.title[:2] == ["define", "node"]]
+    classes = {block.title[-1]: block.checked_attributes(block.title[-1], _NODE_KEYS) for block in defined}
     declared = [(block, _attributes(block, classes)) for block in blocks if block.title[0] in ("node", "param")]
+    _refuse_strays(outermost, [*networks, *defined, *(block for block, _ in declared)], classes)
     # A constant that is nobody's parent is a caption, or a number for equations: no part of the distribution.
     parents = {parent for _, attributes in declared for parent in _list(attributes, "parents")}
     declared = [
@@ -44,6 +51,26 @@ def read(text: str) -> Document:
     return Document(networks[0].title[-1], list(nodes.values()))
 
 
+def _refuse_strays(outermost: list[Block], taken: list[Block], classes: dict[str, Attributes]) -> None:
+    """Blocks for layout and the like are passed over, but not a node that lacks its keyword or is out of place."""
+    waiting, known = list(outermost), set(map(id, taken))
+    while waiting:
+        block = waiting.pop()
+        title = block.title
+        if title[0] == "user":  # its keys are the user's own
+            continue
+        waiting += block.blocks()
+        if id(block) not in known and (
+            title[0] == "node" or block.attributes().keys() & _NODE_KEYS or _inherits(title, classes)
+        ):
+            found = quote(" ".join(title))
+            raise Flaw(block.line, f'{found} seems to be a node; write "node Name {{", directly in the "bnet" block')
+
+
+def _inherits(title: list[str], classes: dict[str, Attributes]) -> bool:
+    return title[0] not in ("visual", "NodeSet") and any(name in classes for name in title[1:])
+
+
 def _attributes(block: Block, classes: dict[str, Attributes]) -> Attributes:
     """`node Name (Class)` starts from what `define node Class` says."""
     if len(block.title) < 2:
@@ -53,7 +80,7 @@ def _attributes(block: Block, classes: dict[str, Attributes]) -> Attributes:
         if name not in classes:
             raise Flaw(block.line, f"{block.title[1]} inherits from {quote(name)}, which is not defined")
         attributes |= classes[name]
-    return attributes | block.attributes()
+    return attributes | block.checked_attributes(block.title[1], _NODE_KEYS)
 
 
 def _list(attributes: Attributes, key: str) -> list[str]:
@@ -103,7 +130,7 @@ def _table(node: Node, attributes: Attributes, nodes: Nodes) -> None:
     elif "equation" in attributes:
         raise node.flaw(f'{node.name} has an equation and no table; use "Equation to Table" in Netica and save again')
     else:
-        node.leave_blank(attributes, "probs")
+        node.blank = True
 
 
 def _function(node: Node, attributes: Attributes, nodes: Nodes) -> None:

@@ -7,11 +7,13 @@ import re
 from typing import NamedTuple
 
 from agentd.errors import quote
-from agentd.formats.nodes import Flaw
+from agentd.formats.nodes import Flaw, slip_for
 
 # Groups repeat inside (?>...), since before Python 3.11.5 a possessive group can match wrongly.
 STRING = r'"(?>(?:[^"\\]++|\\[\s\S])*)"'
 VALUE = rf'(?>(?:[^;{{}}"]++|{STRING})*)'
+# A lone "=" in a value is that of the next statement, which a missing ";" would make part of this one.
+ATTRIBUTES = rf'(?>(?:[^\s={{}}();"]++\s*+=(?>(?:[^=<>!;{{}}"]++|{STRING}|[=<>!]=|[<>!])*);[\s;]*+)+)'
 _ATTRIBUTE = re.compile(rf"([^\s=;]++)\s*+=({VALUE});")
 _WORD = re.compile(rf'{STRING}?|[^\s,()"]+')
 _ESCAPE = re.compile(r"\\(\n\s*|.)")
@@ -42,6 +44,14 @@ class Block(NamedTuple):
     def attributes(self) -> dict[str, str]:
         """The values of the statements `name = value;`."""
         return dict(_ATTRIBUTE.findall("".join([item for item in self.body if isinstance(item, Token)])))
+
+    def checked_attributes(self, name: str, known: tuple[str, ...]) -> dict[str, str]:
+        """The same, if no key is a slip for a `known` one that is absent. Users' own keys have quoted values."""
+        attributes = self.attributes()
+        for key, value in attributes.items():
+            if (meant := slip_for(key, known)) and meant not in attributes and not value.lstrip().startswith('"'):
+                raise Flaw(self.line, f'{name} has {quote(key)}; did you mean "{meant}"?')
+        return attributes
 
     def blocks(self) -> list["Block"]:
         return [item for item in self.body if isinstance(item, Block)]

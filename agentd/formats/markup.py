@@ -1,13 +1,14 @@
 """XML, read without entities or external references, and with the line of each element."""
 
 import re
+from itertools import chain
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder
 from xml.parsers.expat import ErrorString
 
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
 
-from agentd.formats.nodes import Flaw
+from agentd.formats.nodes import Flaw, slip_for
 
 MAX_DEPTH = 100
 _INDENTED = re.compile(r"\A(\s++)(<\?xml[^>]*+>)")  # some writers put space before the declaration, which XML forbids
@@ -52,6 +53,18 @@ class Tree:
         if len(found) != 1:
             raise Flaw(self.lines[element], f"<{element.tag}> needs one <{tag}>, and has {len(found)}")
         return found[0]
+
+    def refuse_slips(self, within: Element, known: tuple[str, ...]) -> None:
+        for tag in dict.fromkeys([element.tag for element in within.iter()]):
+            if meant := slip_for(tag, known):
+                raise Flaw(self.lines[next(within.iter(tag))], f"<{tag}> is not known; did you mean <{meant}>?")
+
+    def refuse_strays(self, tags: tuple[str, ...], owners: list[Element], place: str) -> None:
+        """Other elements are passed over, but these would be missed unless they stand directly in one of `owners`."""
+        placed = set(chain.from_iterable(owners))
+        for element in chain.from_iterable(map(self.root.iter, tags)):
+            if element not in placed:
+                raise Flaw(self.lines[element], f"this <{element.tag}> is out of place; it belongs in {place}")
 
 
 def text_of(element: Element) -> str:

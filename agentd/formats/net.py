@@ -9,16 +9,12 @@ import numpy as np
 from agentd.errors import quote
 from agentd.formats.continuous import read_normals
 from agentd.formats.export import row_texts
-from agentd.formats.grammar import STRING, VALUE, Block, Grammar, without_comments, words
+from agentd.formats.grammar import ATTRIBUTES, STRING, Block, Grammar, without_comments, words
 from agentd.formats.nodes import Document, Flaw, Kind, Node, Nodes, numbers
 from agentd.formats.notes import COUNTS, IDENTIFIER, with_notes
 
 _GRAMMAR = Grammar(
-    tokens={
-        "CLASS": r"class\s++\w++\s*+\{",
-        "HEAD": r'\w[^{}"]*+\{',
-        "ATTRIBUTES": rf'(?>(?:[^\s={{}}();"]++\s*+={VALUE};[\s;]*+)+)',
-    },
+    tokens={"CLASS": r"class\s++\w++\s*+\{", "HEAD": r'\w[^{}"]*+\{', "ATTRIBUTES": ATTRIBUTES},
     inside={"FILE": "CLASS HEAD", "CLASS": "ATTRIBUTES CLASS HEAD END", "HEAD": "ATTRIBUTES END"},
     expected='a net, node or potential block, made of statements like "name = value;"',
 )
@@ -61,7 +57,7 @@ def _node(title: list[str], block: Block) -> Node:
         raise Flaw(block.line, f"{quote(' '.join(title[:2]))} is not supported; save the network as one plain domain")
     if kind not in _KINDS:
         raise Flaw(block.line, f"{name} is a node of kind {quote(kind)}, which is not supported")
-    attributes = block.attributes()
+    attributes = block.checked_attributes(name, ("states", "state_values", "subtype"))
     node = Node(name, block.line, _KINDS[kind], tuple(words(attributes.get("states", ""))))
     node.notes = {key: item.strip(' "') for key, item in attributes.items() if key.startswith("agentd_")}
     if "state_values" in attributes:
@@ -89,18 +85,17 @@ def _potential(family: list[str], block: Block, nodes: Nodes) -> None:
     node = nodes.define(family[0], family[2:], block.line)
     if node.kind == "decision":
         return
-    attributes = block.attributes()
-    if node.kind == "Gaussian":
-        node.values = read_normals(node, attributes["data"], nodes) if "data" in attributes else None
-        return
-    if "data" in attributes:
+    attributes = block.checked_attributes(node.name, ("data", "experience", "model_data", "model_nodes"))
+    if "data" in attributes and node.kind == "Gaussian":
+        node.values = read_normals(node, attributes["data"], nodes)
+    elif "data" in attributes:
         node.values = numbers(words(attributes["data"]), block.line)
         if node.kind == "chance" and len(node.values) and node.values[0].is_integer():
             _scale_weights(node, node.values)
     elif any(words(attributes.get("model_data", ""))):
         raise node.flaw(f"{node.name} has an expression and no table; generate its table in Hugin and save again")
     else:
-        node.leave_blank(attributes, "data")
+        node.blank = True
     if "experience" in attributes:
         counts = numbers(words(attributes["experience"]), block.line)
         node.counts = np.where(counts < 0, np.inf, counts)  # a negative count turns learning off

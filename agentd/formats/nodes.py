@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -57,12 +57,12 @@ class Node:
             raise Flaw(self.line, f"the edges of the bins of {self.name} are not rising numbers")
         self.edges = tuple(edges.tolist()) or None
 
-    def leave_blank(self, keys: Iterable[str], table_key: str) -> None:
-        """Unknown keys are passed over, so a slip in the table's key would make the table uniform unseen."""
-        for key in keys:
-            if get_close_matches(key.lower(), [table_key], cutoff=0.75):
-                raise self.flaw(f'{self.name} has {quote(key)} and no table; did you mean "{table_key}"?')
-        self.blank = True
+    def strengths(self, rows: int, default: float) -> np.ndarray:
+        """What each row is worth: its count, or else the default."""
+        counts = np.zeros(1) if self.counts is None else self.counts
+        if len(counts) not in (1, rows) or not np.all(counts >= 0):
+            raise self.flaw(f"the experience of {self.name} needs {rows} counts from 0 up, one for each row")
+        return np.where(counts > 0, counts, np.full(rows, default))
 
     def flaw(self, message: str) -> Flaw:
         """A mistake in this node's parents or table."""
@@ -136,6 +136,12 @@ def numbers(words: Sequence[str], line: int) -> np.ndarray:
     except ValueError as error:
         word = str(error).partition(": ")[2][1:-1]
         raise Flaw(line, f"{quote(word)} is not a number") from None
+
+
+@lru_cache(1024)
+def slip_for(key: str, known: tuple[str, ...]) -> str | None:
+    """The known key that an unknown one is nearly. Unknown keys are passed over, which would hide a misspelt one."""
+    return None if key in known else next(iter(get_close_matches(key.lower()[:80], known, 1, 0.75)), None)
 
 
 def certain(node: Node, outcomes: Sequence[str], nodes: Nodes) -> None:

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from agentd.formats.export import row_texts
-from agentd.formats.markup import Tree
+from agentd.formats.markup import Tree, texts
 from agentd.formats.nodes import Document, Flaw, Kind, Node, Nodes, certain, numbers
 from agentd.formats.notes import IDENTIFIER, with_notes
 from agentd.model.table import first_bad_row
@@ -19,6 +19,7 @@ _KINDS: dict[str, Kind] = {
     "decision": "decision",
     "utility": "utility",
 }
+_TABLES = ("probabilities", "utilities", "resultingstates", "parameters")
 
 
 def read(text: str) -> Document:
@@ -26,8 +27,10 @@ def read(text: str) -> Document:
     root = tree.root
     if root.tag != "smile":
         raise Flaw(tree.lines[root], f"the file holds <{root.tag}>; an XDSL file holds <smile>")
-    elements = list(tree.child(root, "nodes"))
+    elements = list(listed := tree.child(root, "nodes"))
     nodes = Nodes(_node(element, tree.lines[element]) for element in elements)
+    tree.refuse_slips(listed, ("state", "parents", *_KINDS, *_TABLES))
+    tree.refuse_strays(("parents", *_TABLES), elements, "a node that stands directly in <nodes>")
     for element, node in zip(elements, nodes.values(), strict=True):
         if element.tag == "cpt":
             node.values = numbers(_words(element, "probabilities"), node.line)
@@ -41,7 +44,7 @@ def read(text: str) -> Document:
 
 
 def _words(element: Element, tag: str) -> list[str]:
-    return element.findtext(tag, "").split()
+    return " ".join(texts(element, tag)).split()
 
 
 def _node(element: Element, line: int) -> Node:

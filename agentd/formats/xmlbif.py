@@ -28,8 +28,12 @@ def read(text: str) -> Document:
     if root.get("version", "0.3") in ("0.1", "0.2"):  # their tables are in another order
         raise Flaw(tree.lines[root], f"this is XMLBIF {root.get('version')}; save it as XMLBIF 0.3")
     network = tree.child(root, "network")
-    nodes = Nodes(_variable(element, tree) for element in network.findall("variable"))
-    for element in network.findall("definition") + network.findall("probability"):
+    variables, definitions = network.findall("variable"), network.findall("definition") + network.findall("probability")
+    tree.refuse_slips(root, ("variable", "outcome", "definition", "probability", "given"))
+    tree.refuse_strays(("outcome",), variables, "a <variable> of the <network>")
+    tree.refuse_strays(("given", "table"), definitions, "a <definition> of the <network>")
+    nodes = Nodes(_variable(element, tree) for element in variables)
+    for element in definitions:
         node = nodes.define(text_of(tree.child(element, "for")), texts(element, "given"), tree.lines[element])
         if node.kind != "decision":
             table = tree.child(element, "table")

@@ -26,6 +26,11 @@ def test_continuous_nodes_are_read_and_exported_to_an_agent_file(cli, tmp_path):
         agentd.load(tmp_path / "agent.yaml")
 
 
+def test_experience_is_what_a_normal_is_worth(tmp_path):
+    (path := tmp_path / "pump.net").write_text(NET.replace("1e1, 4 );", "1e1, 4 ); experience = (-1);"))
+    assert agentd.load(path, strength=5).ask("load").variance == pytest.approx(4)
+
+
 def test_a_file_that_hugin_wrote():
     network = agentd.load(public_data("formats/net/amidst_Example.net"), strength=float("inf"))
     belief = network.ask("E", {"A": "State 1"})

@@ -168,8 +168,22 @@ MISTAKES = [
     ("a.net", NET.replace("discrete node", "function"), 4, 'hose is a node of kind "function"'),
     ("a.net", NET.replace("data = ( 20 80 )", "model_data = (Binomial(1, 0.2))"), 6, "rain has an expression"),
     ("a.net", NET.replace("20 80", "0.2 0.9"), 6, "sums to 1.1"),
-    ("a.net", NET.replace("data = ( 20", "Data = ( 20"), 6, 'rain has "Data" and no table; did you mean "data"'),
-    ("a.dne", DNE.replace("probs = (0.2)", "prob = (0.2)"), 8, 'rain has "prob" and no table'),
+    ("a.net", NET.replace("data = ( 20", "Data = ( 20"), 6, 'rain has "Data"; did you mean "data"'),
+    ("a.dne", DNE.replace("probs = (0.2)", "prob = (0.2)"), 8, 'rain has "prob"; did you mean "probs"'),
+    ("a.dne", DNE.replace("(0.2);", "(0.2); numcase = 5;"), 8, 'did you mean "numcases"'),
+    ("a.dne", DNE.replace("node wet", "wet"), 10, '"wet Flag" seems to be a node'),
+    ("a.dne", DNE.replace("node wet", "dry (Flag) { }; node wet"), 10, '"dry Flag" seems to be a node'),
+    ("a.dne", DNE.replace("node wet", 'title = "a" node wet'), 10, '"title = a node wet Flag" seems to be a node'),
+    ("a.dne", DNE.replace("(0.2);", "(0.2); node inner (Flag) { };"), 8, '"node inner Flag" seems to be a node'),
+    ("a.dne", DNE + "node late { states = (a, b); };", 16, '"node late" seems to be a node'),
+    ("a.net", NET.replace("data = ( 20", "model_nodes = () data = ( 20"), 6, 'cannot read "model_nodes'),
+    ("a.net", NET.replace("80 );", "80 ); experiance = (5);"), 6, 'did you mean "experience"'),
+    ("a.net", "continuous node x { } potential (x) { dat = normal (0, 1); }", 1, 'x has "dat"'),
+    ("a.xml", XMLBIF.replace("</BIF>", "<VARIABLE><OUTCOME/></VARIABLE></BIF>"), 11, "<outcome> is out of place"),
+    ("a.xml", XMLBIF.replace("</NETWORK>", "<CPT><TABLE/></CPT></NETWORK>"), 11, "<table> is out of place"),
+    ("a.xml", XMLBIF.replace("GIVEN>", "GIVN>"), 9, "<givn> is not known; did you mean <given>"),
+    ("a.xdsl", XDSL.replace("</smile>", "<cpt><probabilities/></cpt></smile>"), 7, "<probabilities> is out of place"),
+    ("a.xdsl", XDSL.replace("parents>", "parent>"), 5, "<parent> is not known; did you mean <parents>"),
     ("a.net", UMBRELLA, 3, "umbrella is a decision node.*agentd decide"),
     ("a.dne", DNE.replace("hose { discrete = TRUE", "hose { discrete = FALSE"), 9, "hose is a continuous node"),
     ("a.dne", DNE.replace("(); probs", "() probs"), 8, "cannot read"),
@@ -181,6 +195,23 @@ MISTAKES = [
 def test_a_mistake_is_named_with_its_file_and_line(tmp_path, name, text, line, cause):
     with pytest.raises(BadInput, match=f"{name}:{line}: .*{cause}"):
         read_model(saved(tmp_path, name, text))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (
+            "a.net",
+            NET.replace("data = ( 20", 'experiment = "7"; model_data = (if (a >= 1, b == 2, c < 3)); data = ( 20'),
+        ),
+        (
+            "a.dne",
+            DNE.replace("(0.2);", '(0.2); user U1 { kind = "mine"; }; visual V1 { link 1 { path = (1, 2); }; };'),
+        ),
+    ],
+)
+def test_what_is_no_part_of_the_network_is_passed_over(tmp_path, name, text):
+    assert_garden(read_model(saved(tmp_path, name, text)))
 
 
 def test_a_missing_or_damaged_file_is_bad_input(tmp_path):
