@@ -279,3 +279,8 @@ def test_any_text_is_read_or_refused_cleanly(read):
         assert len(rows) == table.rows
 
     check()
+
+
+def test_an_entity_may_be_named_total(read):
+    rows, table = read("meter,time,light\nhall,1e9,1\ntotal,1e9,2\nhall,2e9,1\ntotal,2e9,2\n", entity="meter")
+    assert (len(rows), table.rejections.count) == (4, 0)

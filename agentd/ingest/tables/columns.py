@@ -1,4 +1,4 @@
-"""Which columns of a file hold the time, the entity and each variable."""
+"""Which columns of a file hold the time, the entity and each variable, and which row holds only totals."""
 
 from collections.abc import Iterable
 
@@ -11,6 +11,7 @@ from agentd.ingest.tables.options import Options
 
 TIME_NAMES = ("time", "timestamp", "datetime", "date")
 EMPTY = ("", "na", "n/a", "#n/a", "\\n", "?")  # what programs write in an empty cell, beside the words for no reading
+_TOTALS = ("total", "totals", "grandtotal", "sum")
 _TIME_OF_DAY = r"^\s*\d{1,2}(?::\d\d|\.\d\d\.\d\d\s*$)"
 
 
@@ -63,6 +64,17 @@ def time_cells(chunk: Chunk, columns: list[int]) -> pl.Series:
         return cells if cells.dtype in (pl.Datetime, pl.Date) or cells.dtype.is_numeric() else as_text(cells)
     date, clock = (as_text(chunk.cells[column]).str.strip_chars() for column in columns)
     return date.str.replace(r"[ T]00:00:00[.0]*$", "") + " " + clock
+
+
+def reject_totals(chunk: Chunk, states: Iterable[str] = ()) -> None:
+    """A spreadsheet's last row, whose sums could pass for measurements.
+
+    Its first cell is a name like any other if it is one of that column's `states`, or if another row has it too.
+    """
+    first = chunk.cells[0]
+    word = folded(str(first[-1]).strip(" :")) if len(first) else ""
+    if word in _TOTALS and word not in map(folded, states) and first.eq_missing(first[-1]).sum() == 1:
+        chunk.faults.add(chunk.lines == chunk.lines[-1], lambda _: "the row holds totals")
 
 
 def as_text(cells: pl.Series) -> pl.Series:

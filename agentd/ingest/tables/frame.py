@@ -9,12 +9,19 @@ import numpy as np
 import polars as pl
 
 from agentd.errors import BadInput, quote
-from agentd.ingest.tables.columns import EMPTY, as_text, expected_names, named_column, time_cells, time_columns
+from agentd.ingest.tables.columns import (
+    EMPTY,
+    as_text,
+    expected_names,
+    named_column,
+    reject_totals,
+    time_cells,
+    time_columns,
+)
 from agentd.ingest.tables.dates import Dates
 from agentd.ingest.tables.files import Chunk, TableFile
 from agentd.ingest.tables.numbers import Numbers
 from agentd.ingest.tables.options import Options, Rejections
-from agentd.ingest.tables.rows import reject_totals
 from agentd.model.variable import NO_READING
 
 MAX_CELLS = 20_000_000
@@ -48,8 +55,7 @@ def read_frame(path: Path, options: Options, zone: ZoneInfo, expected: Iterable[
         if rows * len(names) > MAX_CELLS:
             whole = False
             break
-        if len(first := as_text(chunk.cells[0])) and first.eq_missing(first[-1]).sum() == 1:  # or it is a state
-            reject_totals(chunk)
+        reject_totals(chunk)
         columns = typed.read(chunk)
         who = as_text(chunk.cells[entity]) if entity is not None else pl.repeat("", len(chunk.lines), eager=True)
         time = dates.read(time_cells(chunk, timed), who.hash().to_numpy(), chunk.faults) if timed else chunk.lines

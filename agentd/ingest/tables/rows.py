@@ -11,7 +11,15 @@ from agentd.agentfile.spec import Spec
 from agentd.errors import BadInput
 from agentd.ingest.payload import entity_name
 from agentd.ingest.tables.ahead import ahead
-from agentd.ingest.tables.columns import EMPTY, as_text, find_columns, named_column, time_cells, time_columns
+from agentd.ingest.tables.columns import (
+    EMPTY,
+    as_text,
+    find_columns,
+    named_column,
+    reject_totals,
+    time_cells,
+    time_columns,
+)
 from agentd.ingest.tables.dates import Dates
 from agentd.ingest.tables.files import Chunk, TableFile
 from agentd.ingest.tables.numbers import Numbers
@@ -55,6 +63,7 @@ class Rows:
         self, variables: list[Variable], entities: dict[str, int], rejections: Rejections
     ) -> Iterator[tuple[np.ndarray, int]]:
         """The good rows of each chunk, and the bytes read. New entities are added to `entities`."""
+        first_states = [state for each in variables if self.columns.get(each.name) == 0 for state in each.states]
         for chunk in ahead(self.file.chunks()):
             records = np.zeros(len(chunk.lines), record_type(variables))
             if self.entity is not None and self.time:
@@ -68,8 +77,7 @@ class Rows:
                 else NO_TIME
             )
             self._read_values(chunk, variables, records)
-            if 0 not in self.columns.values():
-                reject_totals(chunk)
+            reject_totals(chunk, first_states)
             chunk.faults.report(rejections, self.file.path, chunk.lines)
             yield records[~chunk.faults.bad] if chunk.faults.bad.any() else records, chunk.done
 
@@ -98,12 +106,6 @@ class Rows:
 def _bins(numbers: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """A search mispredicts its branches, so for a few edges it is quicker to compare with each."""
     return (numbers >= edges[:, None]).sum(0, np.int16) if len(edges) <= 64 else edges.searchsorted(numbers, "right")
-
-
-def reject_totals(chunk: Chunk) -> None:
-    """A spreadsheet's last row, whose sums could pass for measurements."""
-    if len(chunk.lines) and str(chunk.cells[0][-1]).strip(" :").casefold() in ("total", "totals", "grand total", "sum"):
-        chunk.faults.add(chunk.lines == chunk.lines[-1], lambda _: "the row holds totals")
 
 
 def _by_distinct(cells: pl.Series, read: Callable[[str], int], faults: Faults) -> np.ndarray:
