@@ -6,8 +6,9 @@ aligned to multiples of their length, so they depend only on which steps were co
 
 import numpy as np
 
+from agentd.inference.products import unsigned
 from agentd.kernel import int64, kernel, subkernel
-from agentd.learning.counts import BLOCKS, TINY, Counts
+from agentd.learning.counts import BLOCKS, TINY, Counts, span
 from agentd.learning.pointers import pointer_to
 
 STALE = 1 / 64  # a block that has faded this far makes way for a new one
@@ -29,21 +30,21 @@ def slot_of(counts: Counts, variable: int, step: int) -> int:
 @subkernel()
 def add_to_block(counts: Counts, first: int, size: int, state: int, slot: int, amount: float) -> None:
     """C_x += a, and with it the sums over the blocks of C_x², of C_y ΣC, and of the same between neighbours."""
-    held = counts.blocks[first + state, slot]
+    own, at = unsigned(first + state), unsigned(slot)
+    held = counts.blocks[own, at]
     total = total_beside = 0.0
-    for position in range(first, first + size):
-        cell, here, beside = counts.cells[position], counts.blocks[position, slot], _beside(counts, position, slot)
+    for position in span(first, size):
+        cell, here, beside = counts.cells[position], counts.blocks[position, at], _beside(counts, position, slot)
         total, total_beside = total + here, total_beside + beside
         cell.block_products += amount * here
         cell.lag_products += amount * beside
-    cell = counts.cells[first + state]
+    cell = counts.cells[own]
     cell.block_products += amount * (total + amount)
     cell.block_squares += amount * (2 * held + amount)
     cell.lag_products += amount * total_beside
     cell.lag_squares += amount * _beside(counts, first + state, slot)
-    counts.cells[first].blocks += int(total + amount > TINY) - int(total > TINY)
-    counts.blocks[first + state, slot] = held + amount
-    counts.blocks_dirty[first + state, slot] = True
+    counts.cells[unsigned(first)].blocks += int(total + amount > TINY) - int(total > TINY)
+    counts.blocks[own, at], counts.blocks_dirty[own, at] = held + amount, True
 
 
 @subkernel(forceinline=False)
@@ -64,8 +65,8 @@ def reweigh_states(counts: Counts, variable: int, weights: np.ndarray) -> None:
 
 @subkernel()
 def _beside(counts: Counts, cell: int, slot: int) -> float:
-    before = counts.blocks[cell, slot - 1] if slot > 0 else 0.0
-    return before + (counts.blocks[cell, slot + 1] if slot + 1 < BLOCKS else 0.0)
+    before = counts.blocks[unsigned(cell), unsigned(slot - 1)] if slot > 0 else 0.0
+    return before + (counts.blocks[unsigned(cell), unsigned(slot + 1)] if slot + 1 < BLOCKS else 0.0)
 
 
 @kernel(_nrt=False)

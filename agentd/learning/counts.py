@@ -124,17 +124,24 @@ class Counts(NamedTuple):
 
 
 @subkernel()
+def span(first: int, size: int) -> range:
+    """Positions as unsigned integers, which as indices need no check for counting from the end."""
+    return range(np.uint64(first), np.uint64(first + size))
+
+
+@subkernel()
 def combination_of(counts: Counts, variable: int, case: np.ndarray) -> int:
     """The combination of a variable's parent states; NONE unless the case has a state for the whole family."""
     if case[variable] < 0:
         return NONE
     family = counts.families[variable]
     combination = 0
-    for position in range(family.first_parent, family.end_parent):
+    for position in span(family.first_parent, family.end_parent - family.first_parent):
         parent = counts.parents[position]
-        if case[parent.variable] < 0:
+        state = case[unsigned(parent.variable)]
+        if state < 0:
             return NONE
-        combination += parent.stride * case[parent.variable]
+        combination += parent.stride * state
     return combination
 
 
@@ -155,8 +162,8 @@ def open_tally(counts: Counts, variable: int, key: int) -> int:
             cell = counts.cells[first + state]
             cell.variable, cell.key, cell.state = variable, key - family.first_key, state
             cell.dependence = 1.0
-    for state in range(family.size):
-        dirty[unsigned(first + state)] = True
+    for position in span(first, family.size):
+        dirty[position] = True
     return first
 
 

@@ -17,6 +17,7 @@ from agentd.learning.selection import Selection
 UNPLANNED, PLANNED, TOO_LARGE = 0, 1, 2
 
 PLANS = record(predictor="i8", matcher="i8")
+COUNTED = record(key="i8", dependence="f8")  # of the tally that a step has entered; the key is NONE for none
 
 
 class Scratch(NamedTuple):
@@ -24,6 +25,7 @@ class Scratch(NamedTuple):
     chosen: np.ndarray  # bool (2, variables)
     weights: np.ndarray  # WEIGHT, by watched variable, and then a plain one
     runs: np.ndarray  # one RUN
+    counted: np.ndarray  # COUNTED, by variable
     p: np.ndarray  # a row of posteriors
     posteriors: np.ndarray  # by cell of the model
 

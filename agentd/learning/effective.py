@@ -7,7 +7,7 @@ import numpy as np
 
 from agentd.inference.products import unsigned
 from agentd.kernel import kernel, subkernel
-from agentd.learning.counts import CALM, TINY, Counts
+from agentd.learning.counts import CALM, TINY, Counts, span
 from agentd.learning.pointers import pointer_to
 
 FEW_RUNS, MANY_RUNS = 20.0, 40.0
@@ -15,7 +15,7 @@ MOST_CORRELATION = 0.9
 
 
 @subkernel()
-def dependence(counts: Counts, first: int, size: int, follows_itself: bool, freshness: float) -> float:
+def dependence(counts: Counts, variable: int, key: int) -> float:
     """d: how many of a tally's steps are worth one case.
 
     With n = ΣN, p = N / n, Q = ΣQ_x, m runs outside the commonest state, and g blocks that have cases:
@@ -28,8 +28,10 @@ def dependence(counts: Counts, first: int, size: int, follows_itself: bool, fres
     blocks to be relied on, d_run is divided by 1 + 2 × (the share of runs that are turns). d is the larger of the two,
     and at least Σw² / Σw. Runs are counted as of the table's newest case, so that fading alone leaves d as it is.
     """
+    family, first = counts.families[unsigned(variable)], counts.place[unsigned(key)]
+    size, freshness = family.size, _freshness(counts.tables[unsigned(variable)])
     n = weight_squares = squares = runs = turns = products = lag_products = most = most_runs = 0.0
-    for position in range(first, first + size):
+    for position in span(first, size):
         cell = counts.cells[position]
         n += cell.weight
         weight_squares += cell.weight_squares
@@ -40,9 +42,11 @@ def dependence(counts: Counts, first: int, size: int, follows_itself: bool, fres
         lag_products += cell.lag_products
         if cell.weight > most:
             most, most_runs = cell.weight, cell.runs
+    if not n > TINY:
+        return 1.0
     per_step = 1 / n
     spread = by_runs = by_blocks = by_lag = 0.0
-    for position in range(first, first + size):
+    for position in span(first, size):
         cell = counts.cells[position]
         p = cell.weight * per_step
         spread += cell.weight * (1 - p)
@@ -52,13 +56,13 @@ def dependence(counts: Counts, first: int, size: int, follows_itself: bool, fres
     length = squares * per_step
     d_run, d_block = length, 0.0
     if spread > TINY:
-        m, g = max(runs - most_runs, 0.0) / freshness, counts.cells[first].blocks
+        m, g = max(runs - most_runs, 0.0) / freshness, counts.cells[unsigned(first)].blocks
         settled = min(max((m - FEW_RUNS) / (MANY_RUNS - FEW_RUNS), 0.0), 1.0)
         d_run = (m * by_runs + length * spread) / ((m + 1) * spread * (1 + 2 * settled * turns / max(runs, TINY)))
         d_block = g * by_blocks / (max(g - 3, 1.0) * spread)
         if by_lag > 0 and by_blocks > TINY:
             d_block *= _slowness(by_lag / by_blocks, g)
-    d = d_block if follows_itself else max(d_run, d_block)
+    d = d_block if family.follows_itself else max(d_run, d_block)
     return max(min(d, max(n, length)), 1.0, weight_squares * per_step)
 
 
@@ -76,7 +80,13 @@ def _slowness(correlation: float, blocks: float) -> float:
 
 @subkernel()
 def derive(counts: Counts, variable: int, key: int) -> None:
-    """Set the row that a tally serves: α = prior + independent cases + trust × (N / d + partial / d_partial).
+    """Set the row that a tally serves."""
+    derive_from(counts, variable, key, dependence(counts, variable, key))
+
+
+@subkernel()
+def derive_from(counts: Counts, variable: int, key: int, d: float) -> None:
+    """`derive`, given the tally's `dependence`: α = prior + independent cases + trust × (N / d + partial / d_partial).
 
     α never falls below the prior. The default prior, of one count for each of k states, is divided by min(d, k), or it
     would swamp a few effective cases.
@@ -88,13 +98,10 @@ def derive(counts: Counts, variable: int, key: int) -> None:
     cells, dirty, theta, prior, trust = counts.cells, counts.cells_dirty, counts.theta, counts.prior, counts.trust
     head = cells[unsigned(first)]
     single = steps = weight = 0.0
-    for state in range(size):
-        cell = cells[unsigned(first + state)]
+    for position in span(first, size):
+        cell = cells[position]
         single, steps, weight = single + cell.single, steps + cell.steps, weight + cell.weight
-    d = per_step = 1.0
-    if weight > TINY:
-        d = dependence(counts, first, size, family.follows_itself, _freshness(counts.tables[variable]))
-        per_step = 1 / d
+    per_step = 1 / d
     per_partial, strength = per_step, row.strength
     if head.partial_weight > TINY and not family.follows_itself:
         per_partial = min(per_step, head.partial_weight / head.partial_squares)

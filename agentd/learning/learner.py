@@ -15,7 +15,7 @@ from agentd.kernel import entry
 from agentd.learning.ageing import clock_at
 from agentd.learning.books import SCORES, TABLES, Books, cases_in
 from agentd.learning.counts import RUN
-from agentd.learning.desk import PLANNED, PLANS, TOO_LARGE, Desk, Scratch
+from agentd.learning.desk import COUNTED, PLANNED, PLANS, TOO_LARGE, Desk, Scratch
 from agentd.learning.entity_tables import EntityTables
 from agentd.learning.events import event_document
 from agentd.learning.filter import Filter
@@ -247,8 +247,8 @@ class Learner:
         books, history, variables = self.books, self._recall.history, len(self.model.nodes)
         scratch = Scratch(
             np.zeros(variables, np.int16), np.zeros((2, variables), np.bool_),
-            np.full(len(books.selection.watched) + 1, PLAIN), np.zeros(1, RUN), np.zeros(self._columns),
-            np.zeros_like(self.parameters.theta),
+            np.full(len(books.selection.watched) + 1, PLAIN), np.zeros(1, RUN), np.zeros(variables, COUNTED),
+            np.zeros(self._columns), np.zeros_like(self.parameters.theta),
         )  # fmt: skip
         self._recall.settle()
         kept = slice(1, self._recall.stretches.size)

@@ -7,11 +7,12 @@ import numpy as np
 from agentd.inference.layout import Machine
 from agentd.inference.machine import posterior, tell_row
 from agentd.inference.posteriors import Posteriors
+from agentd.inference.products import unsigned
 from agentd.kernel import int64, kernel, subkernel
 from agentd.learning.counts import Counts, combination_of, is_learning
 from agentd.learning.desk import PLANNED, Desk, Scratch, case_weight, learn_partial, predict
 from agentd.learning.drift import watch, widen
-from agentd.learning.effective import derive, derive_table
+from agentd.learning.effective import dependence, derive_from, derive_table
 from agentd.learning.fading import fade, freshness
 from agentd.learning.frames import BELIEVE, CASE, FORGET, LATE, PASS, STEPS, Frames, overlay
 from agentd.learning.history import NO_STRETCH, append, drop_through
@@ -201,7 +202,7 @@ def _match_case(desk: Desk, frames: Frames, frame: int, scale: float) -> None:
 @subkernel()
 def _count_steps(desk: Desk, frames: Frames, frame: int) -> None:
     """Count the wholly observed families of a STEPS frame, each tested for drift first."""
-    counts, case, row = desk.counts, desk.scratch.case, frames.entity[frame]
+    counts, case, row = desk.counts, desk.scratch.case, unsigned(frames.entity[frame])
     step, length, time = frames.step[frame], frames.length[frame], frames.time[frame]
     entity, readings = desk.history.entities[row], digest_of(frames.readings[frame])
     steady, entity.readings, entity.labelled = entity.readings == readings, readings, False
@@ -214,9 +215,10 @@ def _count_steps(desk: Desk, frames: Frames, frame: int) -> None:
                 combination == NONE and outlasts_gap(counts, variable, run.cell, case, steady)
             ):
                 run.cell, desk.history.runs_dirty[row, variable] = NONE, True
+            desk.scratch.counted[variable].key = NONE
             continue
         desk.history.runs_dirty[row, variable] = True
-        state, key = int64(case[variable]), counts.keys[family.first_key + combination].serves
+        state, key = int64(case[variable]), counts.keys[unsigned(family.first_key + combination)].serves
         weight, _, suspect = family_weight(counts, desk.scratch.weights, variable)
         if not suspect and watch(counts, variable, combination, state, run, length):
             widen(counts, variable, key, time)
@@ -224,9 +226,21 @@ def _count_steps(desk: Desk, frames: Frames, frame: int) -> None:
             count_aged_steps(counts, variable, combination, state, run, step, length, weight, 1.0, time, entity.time)
         else:
             count_steps(counts, variable, combination, state, run, step, length, weight, 1.0)
-        derive(counts, variable, key)
-        if counts.tables[variable].stale:
-            derive_table(counts, variable)
+        desk.scratch.counted[variable].key = key
+    _derive_counted(counts, desk.scratch.counted)
+
+
+@subkernel()
+def _derive_counted(counts: Counts, counted: np.ndarray) -> None:
+    """A row is one long chain of divisions. In short loops the processor works on those of several rows at once."""
+    for variable in range(len(counted)):
+        if counted[variable].key != NONE:
+            counted[variable].dependence = dependence(counts, variable, counted[variable].key)
+    for variable in range(len(counted)):
+        if counted[variable].key != NONE:
+            derive_from(counts, variable, counted[variable].key, counted[variable].dependence)
+            if counts.tables[variable].stale:
+                derive_table(counts, variable)
 
 
 @subkernel(forceinline=False)

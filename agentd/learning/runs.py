@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from agentd.inference.products import unsigned
 from agentd.kernel import int64, kernel, subkernel
 from agentd.learning.blocks import add_to_block, slot_of
 from agentd.learning.counts import Counts, combination_of, is_learning, open_tally
@@ -19,7 +20,7 @@ def count_single(counts: Counts, variable: int, combination: int, state: int, sc
     """Count an independent case. With a weight it is a run of one step, which makes (Σw)² / Σw² effective cases."""
     key = counts.families[variable].first_key + combination
     while True:
-        cell = counts.cells[open_tally(counts, variable, key) + state]
+        cell = counts.cells[unsigned(open_tally(counts, variable, key) + state)]
         if math.isnan(weight):
             cell.single += scale
         else:
@@ -83,7 +84,7 @@ def count_steps(
     key = family.first_key + combination
     while True:
         first = open_tally(counts, variable, key)
-        cell = counts.cells[first + state]
+        cell = counts.cells[unsigned(first + state)]
         cell.steps += scale * length
         cell.weight += scale * mass
         cell.weight_squares += scale * mass * weight
