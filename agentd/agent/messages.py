@@ -8,7 +8,18 @@ from agentd.agent.held import SHARED
 from agentd.agent.observations import INDEPENDENT, RETAINED, SAME_STEP, UNAVAILABLE
 from agentd.agent.readings import receive, refresh
 from agentd.agent.soft_edges import membership
-from agentd.agent.steps import Context, advance, believe, drop_labels, end_steps, has_room, new_frame, step_of, teach
+from agentd.agent.steps import (
+    Context,
+    advance,
+    believe,
+    drop_labels,
+    end_steps,
+    has_room,
+    new_frame,
+    step_of,
+    teach,
+    tick,
+)
 from agentd.kernel import kernel, subkernel
 from agentd.learning.frames import BELIEVE, CASE, LATE
 from agentd.model.variable import NONE, SOFT
@@ -122,7 +133,8 @@ def _observe(context: Context, inbox: Inbox, position: int, row: int) -> bool:
         entity.clock = max(entity.clock, present)
     elif not advance(context, row, present):
         return False
-    if not has_room(context, len(context.rules.inputs) + 3):  # a late frame for each input, a belief and a case
+    # A late frame for each input, a belief, and a tick or a case.
+    if not has_room(context, len(context.rules.inputs) + 3):
         return False
     in_open_step = not pace.step or step_of(pace, message.stamp) >= entity.step
     if not pace.step and not entity.touched:
@@ -154,6 +166,7 @@ def _observe(context: Context, inbox: Inbox, position: int, row: int) -> bool:
 def _conclude(context: Context, inbox: Inbox, position: int, row: int, time: float) -> None:
     """The belief that follows a message, and then the end of its step if every message ends one."""
     held, pace = context.held, context.paces[0]
+    tick(context, row, time)
     if inbox.has_id[position]:
         held.owed[row] = True
     if pace.every or (held.owed[row] and inbox.newest[position] and not pace.never):

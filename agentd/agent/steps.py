@@ -9,7 +9,7 @@ from agentd.agent.readings import bin_of, refresh
 from agentd.agent.rules import MAX, MEAN, OWN, Rules
 from agentd.agent.soft_edges import soften
 from agentd.kernel import kernel, subkernel
-from agentd.learning.frames import BELIEVE, PASS, STEPS, Frames
+from agentd.learning.frames import BELIEVE, PASS, STEPS, TICK, Frames
 from agentd.model.variable import NONE, SOFT
 
 # Where the hour or weekday is a variable, each of its changes starts another case. Of a longer silence only this
@@ -21,6 +21,8 @@ PACE = np.dtype(
         ("step", "f8"),  # seconds; 0 where every message ends a step
         ("shift", "i8"),  # steps that were counted twice because the wall clock was set back
         ("window", "f8"),  # seconds by which a label may be late
+        ("epoch", "f8"),  # seconds between two fadings; 0 for none
+        ("last_epoch", "f8"),  # that of the last message
         ("wall", "?"),
         ("down_from", "f8"),  # on the wall clock, when the broker was lost; inf once the backlog is drained
         ("every", "?"),  # a belief for every message, not only for an entity's newest
@@ -115,6 +117,15 @@ def teach(rules: Rules, readings: np.ndarray, labels: np.ndarray) -> bool:
             labels[rule.teaches] = readings[variable]
         filled = filled or labels[variable] != NONE or (rule.sensed and readings[variable] != NONE)
     return filled
+
+
+@subkernel()
+def tick(context: Context, row: int, time: float) -> None:
+    """Tell learning of a message's time, if it is in another epoch. Where a message is a step, its case does that."""
+    pace, entity = context.paces[0], context.held.entities[row]
+    if pace.epoch and pace.step and entity.timed and np.ceil(time / pace.epoch) != pace.last_epoch:
+        pace.last_epoch = np.ceil(time / pace.epoch)
+        new_frame(context, TICK, row, entity.step, 0, time)
 
 
 @subkernel()

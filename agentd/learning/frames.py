@@ -13,6 +13,7 @@ PASS = 2  # the same, but they form no cases (downtime): runs break, and a carri
 CASE = 3  # one independent case of no entity: `readings`, overlaid by `labels`
 LATE = 4  # `labels` hold for `length` steps from `step` on, which have ended already
 FORGET = 5  # the entity is gone, and its row may serve another
+TICK = 6  # a message has come in another epoch of fading. So the counts fade alike whether or not a belief is asked for
 
 
 class Frames(NamedTuple):

@@ -81,6 +81,22 @@ def test_learn_stores_what_predicting_each_row_would_but_for_the_scores(cli, age
             assert stored[name][column][: sheet.size].tobytes() == sheet[column][: sheet.size].tobytes(), name
 
 
+def test_asking_for_beliefs_does_not_change_how_rows_with_gaps_fade(agent_file, table):
+    variables = VARIABLES | {"noise": {"parents": ["busy", "light"], "bins": [0.5]}}
+    spec = read_agent(agent_file(**AGENT | {"variables": variables}, learning={"half_life": "2h"}))
+    data, chance = table(600), np.random.default_rng(1).random((3, 600))
+    pl.read_csv(data).with_columns(
+        time=NOW + (200 * chance[0]).cumsum(), noise=chance[1], light=pl.when(pl.Series(chance[2] > 0.2)).then("light")
+    ).write_csv(data)
+    learned = []
+    for take in (Replay.absorb, Replay.replay):
+        with Table([data], spec, Options(entity="room")) as rows:
+            rows.read()
+            take(core := Replay(spec), next(rows.observations()))
+        learned.append(core.learner.parameters.theta.tolist())
+    assert learned[0] == learned[1]
+
+
 def test_learn_says_what_to_do_while_the_daemon_has_the_file(cli, agent_file, table):
     agent = agent_file(**AGENT)
     with Store(read_agent(agent).state):
