@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from agentd.learning.frames import Frames
 from agentd.learning.learner import Learner
 from agentd.model.variable import NONE
 from agentd.sheets import Saved, take_change
+
+MAX_EVENTS = 20
 
 
 class Replay:
@@ -59,6 +62,10 @@ class Replay:
         rows = self._timeline.entities.live_rows()
         self._mind.think(self._timeline.end_open_steps(rows))
         self._mind.think(self._timeline.forget(rows, np.nan))
+
+    def first_events(self) -> list[dict[str, Any]]:
+        """Of drift, bias in the labels and leaps in time."""
+        return self.learner.take_events()[:MAX_EVENTS]
 
     def take_change(self) -> bytes:
         return take_change(self.learner.sheets())

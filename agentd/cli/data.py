@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from agentd.cli.terminal import progress
-from agentd.errors import printable
+from agentd.errors import BadInput, printable
 
 if TYPE_CHECKING:
     from agentd.agentfile.spec import Spec
@@ -27,14 +27,23 @@ Decimal = Annotated[str | None, typer.Option(help="point or comma, where the num
 Encoding = Annotated[str | None, typer.Option(help="Such as cp1252, for text that is not Unicode.")]
 
 
+def read_believer(path: Path) -> "Spec":
+    from agentd.agentfile.reader import read_agent
+
+    spec = read_agent(path)
+    if not spec.beliefs:
+        raise BadInput(f"{path} names no beliefs; add a line such as beliefs: [{next(iter(spec.model.variables))}]")
+    return spec
+
+
 @contextmanager
 def checked_table(
-    data: list[Path], spec: "Spec", options: "Options", learned: "Sheet | None" = None
+    data: list[Path], spec: "Spec", options: "Options", learned: "Sheet | None" = None, every_number: bool = False
 ) -> Iterator["Table"]:
     """Reads the files, and says on standard error what in them goes unused."""
     from agentd.ingest.tables.table import Table
 
-    with Table(data, spec, options) as table:
+    with Table(data, spec, options, every_number) as table:
         with progress("Reading") as advance:
             table.read(advance, learned)
         given = {*table.variables, *(input.variable for input in spec.inputs if input.clock and table.timed)}

@@ -2,7 +2,18 @@ from typing import Annotated
 
 import typer
 
-from agentd.cli.data import Data, Decimal, Encoding, Entity, Time, TimeFormat, checked_table, warn, warn_of_events
+from agentd.cli.data import (
+    Data,
+    Decimal,
+    Encoding,
+    Entity,
+    Time,
+    TimeFormat,
+    checked_table,
+    read_believer,
+    warn,
+    warn_of_events,
+)
 from agentd.cli.terminal import AgentFile, Json, print_json, progress
 
 
@@ -19,10 +30,11 @@ def command(
 ) -> None:
     """Add a table's rows to the state file."""
     from agentd.ingest.tables.options import Options
-    from agentd.service.offline import Lesson, read_believer
+    from agentd.service.lesson import Lesson
 
     spec, options = read_believer(agent), Options(time, entity, time_format, decimal, encoding)
     with Lesson(spec) as lesson, checked_table(data, spec, options, lesson.tables) as table:
+        lesson.leave_out_repeats(table)
         if again:
             table.keep_repeats()
         with progress("Learning") as advance:

@@ -1,6 +1,7 @@
 """The `agentd` command. Command modules import what is heavy inside their functions, so that help is quick."""
 
 import gc
+import os
 import sys
 from types import ModuleType
 
@@ -54,6 +55,8 @@ for module in (import_, learning, model):
 
 
 def main() -> None:
+    # OpenBLAS starts threads as NumPy is imported, which would spin for a tenth of a second before they sleep.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     try:
         app(prog_name="agentd")
     except Error as error:

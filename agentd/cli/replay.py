@@ -3,7 +3,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from agentd.cli.data import Data, Decimal, Encoding, Entity, Time, TimeFormat, checked_table, warn, warn_of_events
+from agentd.cli.data import (
+    Data,
+    Decimal,
+    Encoding,
+    Entity,
+    Time,
+    TimeFormat,
+    checked_table,
+    read_believer,
+    warn,
+    warn_of_events,
+)
 from agentd.cli.terminal import AgentFile, Json, print_json, print_table, progress
 from agentd.errors import BadInput
 
@@ -30,13 +41,14 @@ def command(
 ) -> None:
     """Predict each row of a table and then learn it, in memory, and score the predictions."""
     from agentd.ingest.tables.options import Options
-    from agentd.service.offline import check_outputs, read_believer, replay
+    from agentd.service.offline import check_outputs, replay
 
     if publish and (frozen or out or report):
         raise BadInput("with --publish the daemon does the work, so --frozen, --out and --report do not apply")
     spec = read_believer(agent)
     check_outputs([path for path in (out, report) if path], [agent, spec.state, *data])
-    with checked_table(data, spec, Options(time, entity, time_format, decimal, encoding)) as table:
+    options = Options(time, entity, time_format, decimal, encoding)
+    with checked_table(data, spec, options, every_number=publish) as table:
         result: dict[str, Any] = {"rows": table.rows, "rejected": table.rejections.count}
         if publish:
             _publish(spec, table)

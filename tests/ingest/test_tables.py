@@ -45,6 +45,8 @@ def read(spec, tmp_path):
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
         with Table(paths, agent, Options(**options)) as table:
             table.read(learned=learned)
+            if learned:
+                table.leave_out_repeats(learned)
             return [row for batch in table.observations() for row in seen(batch, agent.model)], table
 
     return read

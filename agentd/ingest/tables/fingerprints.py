@@ -1,13 +1,14 @@
 """Remembers what has been learned, so that a table given twice, or again after it has grown, counts once."""
 
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 from xxhash import xxh3_64, xxh3_64_intdigest
 
-from agentd.ingest.tables.rows import ABSENT, NO_TIME
-from agentd.model.variable import Variable
+from agentd.ingest.tables.rows import ABSENT, NO_TIME, Columns
+from agentd.model.variable import NONE, Variable
 from agentd.sheets import Saved, Sheet
 
 SHEET = "learned_tables"
@@ -25,56 +26,58 @@ def learned_tables(saved: Saved) -> Sheet:
 class Fingerprint:
     """Of one file. Rows are hashed as they were read, so another name, separator or format changes nothing."""
 
-    def __init__(self, path: Path, learned: Sheet, variables: list[Variable]) -> None:
+    def __init__(self, path: Path, variables: list[Variable], lengths: Iterable[int]) -> None:
+        """`lengths` has the numbers of rows of the files from which this one may have grown."""
         with path.open("rb") as file:
             self._bytes = hashlib.file_digest(file, xxh3_64).intdigest()
-        self._learned, self._variables = learned, variables
-        self._rows, self._sum, self._prefix, self._timed = 0, np.zeros(1, np.uint64), 0, False
+        self.path, self.rows = path, 0
+        self._variables, self._lengths = variables, set(lengths)
+        self._keys = name_hashes([variable.name for variable in variables if variable.measured]) | 1
+        self._sums = {0: np.uint64(0)}  # of the hashes of so many first rows
+        self._timed = False
 
-    def add(self, records: np.ndarray, entities: np.ndarray) -> None:
+    def add(self, columns: Columns, entities: np.ndarray) -> None:
         """`entities` has the hash of each entity's name."""
-        if not len(records):
+        before, count = self.rows, len(columns.time)
+        if not count:
             return
-        self._timed = records["time"][0] != NO_TIME
-        place = (
-            records["time"].view(np.uint64) if self._timed else np.arange(len(records), dtype=np.uint64) + self._rows
-        )
-        hashes = _mix(_mix(place) ^ entities[records["entity"]])
-        numbers = iter(records["number"].T)
-        content = np.zeros(len(records), np.uint64)
-        for variable, states in zip(self._variables, records["state"].T, strict=True):
-            cells = _measured(variable, states, next(numbers).copy()) if variable.measured else _named(variable, states)
-            content += 0 if states[0] == ABSENT else cells
-        sums = _mix(hashes ^ content).cumsum() + self._sum
-        for rows, total in zip(*(self._learned[key][: self._learned.size] for key in ("rows", "sum")), strict=True):
-            if 0 < rows - self._rows <= len(sums) and sums[rows - self._rows - 1] == total:
-                self._prefix = max(self._prefix, int(rows))
-        self._rows, self._sum = self._rows + len(records), sums[-1:].copy()
+        self._timed, self.rows = columns.time[0] != NO_TIME, before + count
+        place = columns.time.view(np.uint64) if self._timed else np.arange(before, self.rows, dtype=np.uint64)
+        hashes = _mix(_mix(place) ^ entities.take(columns.entity) ^ self._content(columns))
+        hashes[:1] += self._sums[before]
+        sums = hashes.cumsum()
+        self._sums |= {
+            rows: sums[rows - before - 1] for rows in (*self._lengths, self.rows) if before < rows <= self.rows
+        }
 
-    def finish(self) -> int:
-        """Records the file, and returns how many of its first rows had been learned before."""
-        sheet = self._learned
-        same_bytes = (sheet["bytes"][: sheet.size] == self._bytes) & (sheet["rows"][: sheet.size] == self._rows)
-        if self._prefix == self._rows or same_bytes.any():
-            return self._rows
-        sheet.grow(sheet.size + 1)
-        for column, value in (("rows", self._rows), ("sum", self._sum[0]), ("bytes", self._bytes)):
-            sheet[column][sheet.size - 1] = value
-        return self._prefix if self._timed or self._prefix >= LEAST_UNTIMED_PREFIX else 0
+    def record(self, learned: Sheet) -> int:
+        """Adds the file to the sheet, and returns how many of its first rows the sheet had already."""
+        known = list(zip(*(learned[key][: learned.size] for key in ("rows", "sum", "bytes")), strict=True))
+        prefix = max((int(rows) for rows, total, _ in known if self._sums.get(rows) == total), default=0)
+        if prefix == self.rows or any((rows, digest) == (self.rows, self._bytes) for rows, _, digest in known):
+            return self.rows
+        learned.grow(learned.size + 1)
+        for column, value in (("rows", self.rows), ("sum", self._sums[self.rows]), ("bytes", self._bytes)):
+            learned[column][learned.size - 1] = value
+        return prefix if self._timed or prefix >= LEAST_UNTIMED_PREFIX else 0
+
+    def _content(self, columns: Columns) -> np.ndarray:
+        """For each row, the sum of a hash of each cell: of its number, or else of its state's name."""
+        bits, words = columns.number.view(np.uint64), np.isnan(columns.number)
+        folded = bits >> 32  # since a round number has no low bits for a product to spread
+        folded ^= bits
+        if has_words := words.any():
+            folded[words] = 0
+        content, worded = np.einsum("v,vr->r", self._keys, folded), iter(words)
+        for variable, states in zip(self._variables, columns.state, strict=True):
+            named = next(worded) if variable.measured else True
+            if states[0] != ABSENT and (has_words or not variable.measured):
+                content += name_hashes([*variable.states, ""], variable.name).take(np.maximum(states, NONE)) * named
+        return content
 
 
 def name_hashes(names: list[str], owner: str = "") -> np.ndarray:
     return np.array([xxh3_64_intdigest(f"{owner}\0{name}".encode()) for name in names], np.uint64)
-
-
-def _named(variable: Variable, states: np.ndarray) -> np.ndarray:
-    return name_hashes([*variable.states, ""], variable.name).take(np.maximum(states, -1))
-
-
-def _measured(variable: Variable, states: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    hashes, words = _mix(numbers.view(np.uint64) ^ name_hashes([variable.name])), np.isnan(numbers).nonzero()[0]
-    hashes[words] = _named(variable, states[words])
-    return hashes
 
 
 def _mix(x: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from agentd.model.variable import fold
@@ -19,6 +20,7 @@ class Header(NamedTuple):
     line: int  # counted from 1
 
 
+@lru_cache(4096)
 def folded(name: str) -> str:
     """A column's name without case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]+", "", fold(name))

@@ -1,7 +1,8 @@
-"""The cells of one file to records: a time, an entity, and a state for each variable."""
+"""The cells of one file to arrays: a time, an entity, and a state for each variable."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -33,11 +34,13 @@ NO_TIME = -np.inf
 _BAD = -4
 
 
-def record_type(variables: list[Variable]) -> np.dtype:
-    """`number` has the readings of the variables that take numbers, in order. `row` counts through all the files."""
-    measured = sum(variable.measured for variable in variables)
-    fields = [("number", "f8", (measured,)), ("entity", "i4"), ("state", "i2", (len(variables),))]
-    return np.dtype([("time", "f8"), ("row", "i8"), *fields], align=True)
+class Columns(NamedTuple):
+    """Some rows of a file. The last axis of each array is the row."""
+
+    time: np.ndarray  # float64 Unix seconds, or NO_TIME
+    entity: np.ndarray  # int32
+    state: np.ndarray  # int16 (variables, rows)
+    number: np.ndarray  # float64 (variables that take numbers, rows); NaN where the cell has none
 
 
 class Rows:
@@ -59,48 +62,58 @@ class Rows:
         used = {*self.columns.values(), *self.time, self.entity}
         return [name for column, name in enumerate(self.file.names) if name and column not in used]
 
-    def records(
+    def read(
         self, variables: list[Variable], entities: dict[str, int], rejections: Rejections
-    ) -> Iterator[tuple[np.ndarray, int]]:
+    ) -> Iterator[tuple[Columns, int]]:
         """The good rows of each chunk, and the bytes read. New entities are added to `entities`."""
         first_states = [state for each in variables if self.columns.get(each.name) == 0 for state in each.states]
         for chunk in ahead(self.file.chunks()):
-            records = np.zeros(len(chunk.lines), record_type(variables))
+            rows, faults = len(chunk.lines), chunk.faults
             if self.entity is not None and self.time:
-                number = partial(_entity, entities)
-                records["entity"] = _by_distinct(chunk.cells[self.entity], number, chunk.faults)
+                entity = _by_distinct(chunk.cells[self.entity], partial(_entity, entities), faults)
             else:
-                records["entity"] = entities.setdefault(DEFAULT_ENTITY, len(entities))
-            records["time"] = (
-                self._dates.read(time_cells(chunk, self.time), records["entity"], chunk.faults)
-                if self.time
-                else NO_TIME
-            )
-            self._read_values(chunk, variables, records)
+                entity = np.full(rows, entities.setdefault(DEFAULT_ENTITY, len(entities)), np.int32)
+            if self.time:
+                time = self._dates.read(time_cells(chunk, self.time), entity, faults)
+            else:
+                time = np.full(rows, NO_TIME)
+            columns = Columns(time, entity, *self._values(chunk, variables))
             reject_totals(chunk, first_states)
-            chunk.faults.report(rejections, self.file.path, chunk.lines)
-            yield records[~chunk.faults.bad] if chunk.faults.bad.any() else records, chunk.done
+            faults.report(rejections, self.file.path, chunk.lines)
+            if faults.bad.any():
+                columns = Columns(*(column.compress(~faults.bad, axis=-1) for column in columns))
+            yield columns, chunk.done
 
-    def _read_values(self, chunk: Chunk, variables: list[Variable], records: np.ndarray) -> None:
-        records["state"], records["number"] = ABSENT, np.nan
-        measured = {variable.name: at for at, variable in enumerate(v for v in variables if v.measured)}
-        numbers = self._numbers.read({at: chunk.cells[at] for name, at in self.columns.items() if name in measured})
-        self.file.number_types = self._numbers.plain_types(numbers.keys() - {self.entity, *self.time})
-        for position, variable in enumerate(variables):
+    def _values(self, chunk: Chunk, variables: list[Variable]) -> tuple[np.ndarray, np.ndarray]:
+        """`Columns.state` and `Columns.number`."""
+        measured = [self.columns.get(variable.name) for variable in variables if variable.measured]
+        floats = self._numbers.read({column: chunk.cells[column] for column in measured if column is not None})
+        self.file.number_types = self._numbers.plain_types(floats.keys() - {self.entity, *self.time})
+        states = np.full((len(variables), len(chunk.lines)), ABSENT, np.int16)
+        numbers = np.empty((len(measured), len(chunk.lines)))
+        for position, column in enumerate(measured):
+            numbers[position] = np.nan if column is None else floats[column].to_numpy()
+        place = {column: position for position, column in enumerate(measured)}
+        for row, variable in zip(states, variables, strict=True):
             if (column := self.columns.get(variable.name)) is None:
                 continue
-            cells, state = chunk.cells[column], partial(_state, variable)
-            if not variable.measured:
-                records["state"][:, position] = _by_distinct(cells, state, chunk.faults)
-                continue
-            records["number"][:, measured[variable.name]] = number = numbers[column].to_numpy()
-            if isinstance(variable, Gaussian):
-                states, words = np.full(len(number), SOFT, np.int16), ~(np.abs(number) <= LARGEST)
+            if variable.measured:
+                row[:] = _by_number(chunk.cells[column], numbers[place[column]], variable, chunk.faults)
             else:
-                states, words = _bins(number, np.array(variable.edges)), np.isnan(number)
-            if words.any():
-                states[words] = _by_distinct(as_text(cells).set(pl.Series(~words), None), state, chunk.faults)[words]
-            records["state"][:, position] = states
+                row[:] = _by_distinct(chunk.cells[column], partial(_state, variable), chunk.faults)
+        return states, numbers
+
+
+def _by_number(cells: pl.Series, numbers: np.ndarray, variable: Variable, faults: Faults) -> np.ndarray:
+    """The state of each number, and where a cell has none, of its word."""
+    if isinstance(variable, Gaussian):
+        states, words = np.full(len(numbers), SOFT, np.int16), ~(np.abs(numbers) <= LARGEST)
+    else:
+        states, words = _bins(numbers, np.array(variable.edges)), np.isnan(numbers)
+    if words.any():
+        cells = as_text(cells).set(pl.Series(~words), None)
+        states[words] = _by_distinct(cells, partial(_state, variable), faults)[words]
+    return states
 
 
 def _bins(numbers: np.ndarray, edges: np.ndarray) -> np.ndarray:

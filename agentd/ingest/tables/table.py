@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,9 +15,9 @@ from agentd.ingest.tables.columns import expected_names, time_cells
 from agentd.ingest.tables.files import TableFile
 from agentd.ingest.tables.fingerprints import Fingerprint, name_hashes
 from agentd.ingest.tables.options import Options, Rejections
-from agentd.ingest.tables.rows import ABSENT, NO_TIME, Rows, record_type
+from agentd.ingest.tables.rows import ABSENT, NO_TIME, Columns, Rows
 from agentd.ingest.tables.spool import Spool
-from agentd.model.gaussian import CARRIER, carried
+from agentd.model.gaussian import CARRIER, Gaussian, carried
 from agentd.model.variable import NONE, SOFT
 from agentd.sheets import Sheet
 
@@ -25,16 +26,31 @@ BATCH_CELLS = 2**18  # rows times the model's variables
 Progress = Callable[[float, float | None], None]  # the work done, and the total
 
 
+class _Cells(NamedTuple):
+    """What is the same in every batch, for each cell of its rows."""
+
+    variable: np.ndarray
+    label: np.ndarray
+    input: np.ndarray
+    nan: np.ndarray
+
+
 class Table:
     """A context manager: `read`, and then take the `observations`."""
 
-    def __init__(self, paths: Sequence[Path], spec: Spec, options: Options) -> None:
+    def __init__(self, paths: Sequence[Path], spec: Spec, options: Options, every_number: bool = False) -> None:
+        """A number that tells the agent nothing but its bin is given out as NaN, unless `every_number` is wanted."""
         self._spec = spec
         names = expected_names(spec.model.variables, options)
         self._files = [Rows(TableFile(path, names, options.encoding), spec, options, self._times) for path in paths]
         self.variables = sorted({spec.model.index[name] for rows in self._files for name in rows.columns})
         self._nodes = [spec.model.nodes[variable] for variable in self.variables]
-        self._spool = Spool(record_type(self._nodes))
+        wanted = self.variables if every_number else _numbered(spec)
+        self._numbered = np.isin(self.variables, wanted) & [node.measured for node in self._nodes]
+        fields = [("number", "f8", (self._numbered.sum(),)), ("entity", "i4"), ("state", "i2", (len(self._nodes),))]
+        self._record = np.dtype([("time", "f8"), ("row", "i8"), *fields], align=True)  # `row` counts through the files
+        self._spool = Spool(self._record)
+        self._fingerprints: list[Fingerprint] = []
         self._entities: dict[str, int] = {}
         self._entity_hashes = name_hashes([])
         self._repeats: list[range] = []  # of `row`
@@ -61,28 +77,34 @@ class Table:
         return list(dict.fromkeys(name for rows in self._files for name in rows.unused))
 
     def read(self, progress: Progress = lambda *_: None, learned: Sheet | None = None) -> None:
-        """With `learned`, rows that it has are left out, and the files are added to it."""
+        """With `learned`, the files get the fingerprints that `leave_out_repeats` needs."""
         before, total = 0, sum(rows.file.size for rows in self._files)
         for rows in self._files:
-            first, path = self._spool.size, rows.file.path
-            fingerprint = Fingerprint(path, learned, self._nodes) if learned else None
-            for records, done in rows.records(self._nodes, self._entities, self.rejections):
-                if len(self._entities) > self._spec.limits.entities:
-                    raise TooLarge(f"{path} has more than {self._spec.limits.entities} entities; raise limits.entities")
-                records["row"] = np.arange(len(records)) + self._spool.size
-                self._spool.add(records)
-                if fingerprint:
+            if learned:
+                lengths = [*learned["rows"][: learned.size].tolist(), *(each.rows for each in self._fingerprints)]
+                self._fingerprints.append(Fingerprint(rows.file.path, self._nodes, lengths))
+            for columns, done in rows.read(self._nodes, self._entities, self.rejections):
+                if len(self._entities) > (limit := self._spec.limits.entities):
+                    raise TooLarge(f"{rows.file.path} has more than {limit} entities; raise limits.entities")
+                self._spool.add(self._records(columns))
+                if learned:
                     new = name_hashes(list(self._entities)[len(self._entity_hashes) :])
                     self._entity_hashes = np.concatenate((self._entity_hashes, new))
-                    fingerprint.add(records, self._entity_hashes)
+                    self._fingerprints[-1].add(columns, self._entity_hashes)
                 progress(before + done, total)
             before += rows.file.size
-            if fingerprint and (repeated := fingerprint.finish()):
-                self._repeats.append(range(first, first + repeated))
-                self.repeated.append((path, repeated))
         if not self._spool.size:
             where = ", ".join(str(rows.file.path) for rows in self._files[:3])
             raise BadInput("\n  ".join([f"{where} has no row that can be used", *self.rejections.first]))
+
+    def leave_out_repeats(self, learned: Sheet) -> None:
+        """Leave out the rows that `learned` has, and add the files to it."""
+        first = 0
+        for fingerprint in self._fingerprints:
+            if repeated := fingerprint.record(learned):
+                self._repeats.append(range(first, first + repeated))
+                self.repeated.append((fingerprint.path, repeated))
+            first += fingerprint.rows
 
     def keep_repeats(self) -> None:
         self._repeats, self.repeated = [], []
@@ -94,40 +116,64 @@ class Table:
             yield observations
             done += len(observations.time)
 
+    def _records(self, columns: Columns) -> np.ndarray:
+        records = np.zeros(len(columns.time), self._record)
+        records["time"], records["entity"] = columns.time, columns.entity
+        records["row"] = np.arange(self._spool.size, self._spool.size + len(records))
+        for position, states in enumerate(columns.state):  # twice as fast as the transpose in one go
+            records["state"][:, position] = states
+        records["number"] = columns.number[self._numbered[[node.measured for node in self._nodes]]].T
+        return records
+
     def _observations(self) -> Iterator[Observations]:
-        names, step = np.array(list(self._entities), object), max(BATCH_CELLS // len(self._spec.model.nodes), 64)
+        step = max(BATCH_CELLS // len(self._spec.model.nodes), 64)
+        names, cells = np.array(list(self._entities), object), self._cells(min(step, self._spool.size))
         for records in self._spool.merged():
             for repeat in self._repeats:
                 records = records[(records["row"] < repeat.start) | (records["row"] >= repeat.stop)]
             for start in range(0, len(records), step):
-                yield self._observed(records[start : start + step], names)
+                yield self._observed(records[start : start + step], names, cells)
 
-    def _observed(self, records: np.ndarray, names: np.ndarray) -> Observations:
-        rows, state, untimed = len(records), records["state"], records["time"] == NO_TIME
-        label = np.isin(self.variables, _labelled(self._spec))
-        number = np.full(state.shape, np.nan)
-        number[:, [node.measured for node in self._nodes]] = records["number"]
-        likelihood = np.zeros(0)
-        if self._spec.model.gaussians:
-            likelihood = carried(number[soft := state == SOFT]).ravel()
+    def _cells(self, rows: int) -> _Cells:
+        variable, label = np.array(self.variables, np.int32), np.isin(self.variables, _labelled(self._spec))
+        count = rows * len(variable)
+        return _Cells(
+            np.tile(variable, rows), np.tile(label, rows), np.full(count, -1, np.int32), np.full(count, np.nan)
+        )
+
+    def _observed(self, records: np.ndarray, names: np.ndarray, cells: _Cells) -> Observations:
+        rows, width, untimed = len(records), len(self.variables), records["time"] == NO_TIME
+        state, number, likelihood = records["state"].flatten(), cells.nan, np.zeros(0)
+        if self._numbered.any():
+            number = number[: len(state)].copy()
+            number.reshape(rows, width)[:, self._numbered] = records["number"]
+        if self._spec.model.gaussians and (soft := np.flatnonzero(state == SOFT)).size:
+            likelihood = carried(number[soft]).ravel()
             number[soft] = np.arange(0, len(likelihood), len(CARRIER))
-        # An empty cell withdraws a reading. Under a label it says only that the row has none.
-        given = (state != ABSENT) & ~((state == NONE) & (label | untimed[:, None]))
-        pick = slice(None) if given.all() else given.ravel()
-        start = np.arange(rows + 1) * len(label) if given.all() else np.concatenate(([0], given.sum(axis=1).cumsum()))
+        pick: slice | np.ndarray = slice(len(state))
+        start = np.arange(0, len(state) + 1, width)
+        if state.min() < 0:
+            # An empty cell withdraws a reading. Under a label it says only that the row has none.
+            pick = np.flatnonzero((state != ABSENT) & ~((state == NONE) & (cells.label[pick] | untimed.repeat(width))))
+            start = pick.searchsorted(start)
         present = np.bincount(records["entity"]) > 0
         entity = (present.cumsum() - 1).take(records["entity"])
         return Observations(
             names=names[: len(present)][present].tolist(), ids=[], entity=entity.astype(np.int32),
             time=np.where(untimed, np.nan, records["time"]), flags=untimed * np.uint8(INDEPENDENT),
             digest=np.zeros(rows, np.int64), start=start,
-            variable=np.tile(np.array(self.variables, np.int32), rows)[pick], input=np.full(start[-1], -1, np.int32),
-            state=state.flatten()[pick], number=number.ravel()[pick], label=np.tile(label, rows)[pick],
-            since=np.full(start[-1], np.nan), likelihood=likelihood,
+            variable=cells.variable[pick], input=cells.input[: start[-1]], state=state[pick], number=number[pick],
+            label=cells.label[pick], since=cells.nan[: start[-1]], likelihood=likelihood,
         )  # fmt: skip
 
     def _times(self) -> Iterator[pl.Series]:
         return (time_cells(chunk, rows.time) for rows in self._files if rows.time for chunk in rows.file.chunks())
+
+
+def _numbered(spec: Spec) -> list[int]:
+    """The variables whose numbers tell more than their bins do."""
+    exact = (at for at, node in enumerate(spec.model.nodes) if node.soft or isinstance(node, Gaussian))
+    return [*exact, *(input.variable for input in spec.inputs if input.over_step == "mean")]
 
 
 def _labelled(spec: Spec) -> list[int]:

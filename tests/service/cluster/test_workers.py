@@ -14,7 +14,7 @@ from agentd.service.cluster import changes
 from agentd.service.cluster.changes import ChangeLog
 from agentd.service.cluster.worker import Worker
 from agentd.service.daemon import Daemon
-from agentd.service.offline import Lesson
+from agentd.service.lesson import Lesson
 from agentd.service.orders import order_backup, order_learning, order_restore
 from agentd.service.sources import load
 from agentd.service.store import Locked

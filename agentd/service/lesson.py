@@ -1,0 +1,84 @@
+"""`agentd learn`: drives the core from a table, and stores what it learns."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
+from typing import TYPE_CHECKING, Any, Self
+
+from agentd.agentfile.spec import Spec
+from agentd.errors import BadInput
+from agentd.ingest.tables.ahead import ahead
+from agentd.ingest.tables.fingerprints import learned_tables
+from agentd.ingest.tables.table import Progress, Table
+from agentd.service.store import Locked, Store
+from agentd.sheets import Saved, take_change
+
+if TYPE_CHECKING:
+    from agentd.agent.replay import Replay
+    from agentd.service.cluster.tuition import StoppedCluster
+
+
+class Lesson:
+    """Holds the state file's lock. What is learned, and the record of the tables it came from, is one commit.
+
+    Importing the core takes about as long as reading a million rows, so another thread does that meanwhile.
+    """
+
+    def __init__(self, spec: Spec) -> None:
+        if not spec.learning.enabled:
+            raise BadInput(f"{spec.path} has learning.enabled: false, so nothing would be learned")
+        self._spec = spec
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            try:
+                self._store: Store | StoppedCluster = stack.enter_context(_store_of(self._spec))
+            except Locked as error:
+                raise Locked(f"{error}, or send it the rows with agentd replay --publish") from None
+            saved = self._store.load()
+            self.tables = learned_tables(saved)
+            self._core = stack.enter_context(ThreadPoolExecutor(1)).submit(_core_of, self._spec, saved)
+            self._open = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._open.close()
+
+    @property
+    def notes(self) -> list[str]:
+        return self._core.result().learner.notes
+
+    def leave_out_repeats(self, table: Table) -> None:
+        """After a reset, the same tables may be learned anew."""
+        learner = self._core.result().learner
+        if not any(learner.cases(variable)[0].any() for variable in range(len(self._spec.model.nodes))):
+            self.tables = learned_tables({})
+        table.leave_out_repeats(self.tables)
+
+    def learn(self, table: Table, progress: Progress) -> list[dict[str, Any]]:
+        """Returns the first events: drift, and bias in the labels."""
+        if not table.rows:
+            return []
+        core = self._core.result()
+        for frames in ahead(core.frames_of(table.observations(progress))):
+            core.learn(frames)
+        core.finish()
+        events = core.first_events()
+        self._store.commit(take_change([*core.learner.sheets(), self.tables]))
+        return events
+
+
+def _core_of(spec: Spec, saved: Saved) -> "Replay":
+    from agentd.agent.replay import Replay
+
+    core = Replay(spec, saved)
+    core.learner.do_without_late_labels()
+    core.learner.do_without_scores()
+    return core
+
+
+def _store_of(spec: Spec) -> "AbstractContextManager[Store | StoppedCluster]":
+    if spec.cluster:
+        from agentd.service.cluster.tuition import StoppedCluster
+
+        return StoppedCluster(spec)
+    return Store(spec.state)
