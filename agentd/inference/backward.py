@@ -8,23 +8,24 @@ stack than its own, so that its room is free at once. With lanes, each cell hold
 import math
 from typing import Any
 
-from agentd.inference.fans import next_mark, often_marked, pass_back_lanes, set_marks, wipe
+from agentd.inference.blocks import pass_back_blocks
+from agentd.inference.bounds import negligible
+from agentd.inference.fans import often_marked, pass_back_lanes, set_marks, wipe
 from agentd.inference.layout import WAITING, Machine
-from agentd.inference.loops import INNER, OUTER, RUN, VECTOR
+from agentd.inference.loops import BLOCKS, RUN, VECTOR
 from agentd.inference.passes import clear, run_loop
-from agentd.inference.products import TO_LEFT, TO_RIGHT, Places, narrow, pass_back, pass_back_runs, signed, unsigned
-from agentd.inference.vectors import largest_of, read, zeros
+from agentd.inference.products import TO_LEFT, TO_RIGHT, Places, narrow, pass_back, signed, unsigned
+from agentd.inference.vectors import read, zeros
 from agentd.kernel import subkernel
 
 DONE = -1
-_DENSE = 2  # terms for each cell of the inputs, from which runs repay a look at every cell
 
 
 @subkernel()
 def start(machine: Machine, root: int, lanes: int) -> None:
     """Begin at a node whose gradient is at the start of the scratch cells, or of those for lanes."""
     status = machine.status[0]
-    status.waiting = 0
+    status.waiting, status.spare_nodes, status.spare_terms = 0, 0.0, 0.0
     if lanes > 1:
         _wait(machine, signed(root), signed(status.lane_scratch), signed(status.lane_scratch_end))
     else:
@@ -32,10 +33,10 @@ def start(machine: Machine, root: int, lanes: int) -> None:
 
 
 @subkernel()
-def next_table(machine: Machine, lanes: int, floor: float) -> tuple[int, int, int]:
+def next_table(machine: Machine, lanes: int) -> tuple[int, int, int]:
     """The next table's number, or `DONE`; where its gradient is, in plain numbers; and where free cells begin.
 
-    No table has a greater Σ |node × ∂f/∂node| than a node above it, so the pass turns back where that is under `floor`.
+    After `bounds.allow`, it leaves out what cannot matter to a variance.
     """
     status, index = machine.status[0], machine.index
     while status.waiting:
@@ -47,7 +48,7 @@ def next_table(machine: Machine, lanes: int, floor: float) -> tuple[int, int, in
             for cell in range(gradient, gradient + node.cells * status.wide):
                 machine.values[cell] = narrow(machine.values[cell], machine.depth[cell])
             return signed(node.table), gradient, min(gradient + node.cells * lanes, facing)
-        if node.loop and (not node.heavy or _matters(machine, node, gradient, lanes, floor)):
+        if node.loop and not (node.heavy and status.spare_nodes and negligible(machine, node, gradient, lanes)):
             _descend(machine, node, gradient, facing, lanes)
         elif lanes > 1:
             wipe(machine.values, machine.depth, gradient, signed(node.cells))
@@ -92,39 +93,17 @@ def _descend(machine: Machine, node: Any, gradient: int, facing: int, lanes: int
 def _descend_lanes(machine: Machine, node: Any, places: Places) -> None:
     """Cell by cell, unless many cells matter and have many terms."""
     values, marks, index, loop = machine.values, machine.depth, machine.index, signed(node.loop)
-    left, right, run = machine.nodes[node.left], machine.nodes[node.right], signed(index[unsigned(loop + RUN)])
+    left, right, blocks = machine.nodes[node.left], machine.nodes[node.right], signed(index[unsigned(loop + BLOCKS)])
     gradient, _, _, to_left, to_right = places
-    terms = run * index[unsigned(loop + OUTER)] * index[unsigned(loop + INNER)]
-    if run > 1 and terms > _DENSE * (left.cells + right.cells) and often_marked(marks, gradient, signed(node.cells)):
-        pass_back_runs(values, index, loop, places)
+    if blocks and often_marked(marks, gradient, signed(node.cells)):
+        pass_back_blocks(values, index, blocks, places)
         clear(values, gradient, node.cells * VECTOR)
         set_marks(marks, gradient, signed(node.cells), 0)
         set_marks(marks, to_left, signed(left.cells), 1)
         set_marks(marks, to_right, signed(right.cells), 1)
     else:
         status = machine.status[0]
-        floor = status.term_share * status.spare / math.sqrt(node.leverage)
-        lowered = pass_back_lanes(values, marks, index, loop, places, floor, status.term_share)
-        status.spare *= lowered / floor if floor else 1.0
-
-
-@subkernel()
-def following(machine: Machine, gradient: int, cell: int, end: int, lanes: int) -> int:
-    """The first of a gradient's cells from `cell` on that may be other than 0, or `end`."""
-    return next_mark(machine.depth, gradient + cell, gradient + end) - gradient if lanes > 1 else cell
-
-
-@subkernel()
-def _matters(machine: Machine, node: Any, gradient: int, lanes: int, floor: float) -> bool:
-    """Whether Σ |node × ∂f/∂node| may reach `floor`, in some lane."""
-    values, depth = machine.values, machine.depth
-    weight, cell = 0.0, following(machine, gradient, 0, signed(node.cells), lanes)
-    while weight < floor and cell < node.cells:
-        own, its = unsigned(node.at + cell), unsigned(gradient + cell * lanes)
-        if lanes > 1:
-            weight += values[own] * largest_of(read(values, its, zeros()))
-        else:
-            product = abs(values[own] * values[its])
-            weight += narrow(product, depth[own] + depth[its]) if machine.status[0].wide else product
-        cell = following(machine, gradient, cell + 1, signed(node.cells), lanes)
-    return weight >= floor
+        floor = status.term_share * status.spare_terms / math.sqrt(node.leverage)  # a weight w moves it by √K w
+        scale = read(values, signed(status.scales), zeros())
+        lowered = pass_back_lanes(values, marks, index, loop, places, scale, floor, status.term_share)
+        status.spare_terms *= lowered / floor if floor else 1.0

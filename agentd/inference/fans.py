@@ -46,28 +46,29 @@ def _encode(blocks: np.ndarray, cells: np.ndarray, first: Any, end: Any, terms: 
 
 @subkernel()
 def pass_back_lanes(
-    values: np.ndarray, marks: np.ndarray, index: np.ndarray, loop: int, places: Places, floor: float, share: float
-) -> float:
-    """As `pass_back`, without the terms whose weight, |∂f/∂out × left × right|, is within `floor`.
+    values: np.ndarray, marks: np.ndarray, index: np.ndarray, loop: int, places: Places, scale: Any, floor: float,
+    share: float,
+) -> float:  # fmt: skip
+    """As `pass_back`, without the terms whose weight, |scale × ∂f/∂out × left × right|, is within `floor`.
 
     Each lowers the floor by a `share` of its weight, so together they weigh under floor / share. Returns the floor.
     """
     gradient, left, right, to_left, to_right = places
     fan = loop + HEADER + 3 * (signed(index[unsigned(loop + OUTER)]) + index[unsigned(loop + INNER)])
-    blocks, width = _pair(index, fan)
+    blocks, width = pair_at(index, fan)
     cells = fan + 2 + 2 * blocks
     terms = cells + 4 * width
     for block in range(blocks):
-        a_block, b_block = _pair(index, fan + 2 + 2 * block)
+        a_block, b_block = pair_at(index, fan + 2 + 2 * block)
         start = gradient + block * width
         at = next_mark(marks, start, start + width)
         while at < start + width:
             slope = take(values, marks, gradient, at - gradient)
-            steepest = largest_of(slope)
-            a_cell, b_cell = _pair(index, cells + 4 * (at - start))
-            first, end = _pair(index, cells + 4 * (at - start) + 2)
+            steepest = largest_of(scale * slope)
+            a_cell, b_cell = pair_at(index, cells + 4 * (at - start))
+            first, end = pair_at(index, cells + 4 * (at - start) + 2)
             for term in range(first, end):
-                a, b = _pair(index, terms + 2 * term)
+                a, b = pair_at(index, terms + 2 * term)
                 a, b = a_block + a_cell + a, b_block + b_cell + b
                 x, y = read(values, left + a, 0.0), read(values, right + b, 0.0)
                 weight = steepest * x * y
@@ -96,6 +97,12 @@ def set_marks(marks: np.ndarray, gradient: int, cells: int, mark: int) -> None:
 
 
 @subkernel()
+def following(marks: np.ndarray, gradient: int, cell: int, end: int, lanes: int) -> int:
+    """The first of a gradient's cells from `cell` on that may be other than 0, or `end`."""
+    return next_mark(marks, gradient + cell, gradient + end) - gradient if lanes > 1 else cell
+
+
+@subkernel()
 def next_mark(marks: np.ndarray, at: int, end: int) -> int:
     """The first marked cell from `at` on, or `end`."""
     while at < end and not marks[np.uint64(at)]:
@@ -121,5 +128,5 @@ def wipe(values: np.ndarray, marks: np.ndarray, gradient: int, cells: int) -> No
 
 
 @subkernel()
-def _pair(index: np.ndarray, at: int) -> tuple[int, int]:
+def pair_at(index: np.ndarray, at: int) -> tuple[int, int]:
     return signed(index[np.uint64(at)]), signed(index[np.uint64(at + 1)])

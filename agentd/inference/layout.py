@@ -25,6 +25,7 @@ NODE = _record(
     ("users_end", np.uint32),
     ("table", np.int32),  # -1 for a node that is no table
     ("leverage", np.float32),  # K: at a weight of w, the tables below it add at most K w² to a variance
+    ("below", np.float32),  # the work of a backward pass from here
     ("stale", np.bool_),
     ("heavy", np.bool_),  # much lies below it, so the backward pass looks whether it matters
     ("varied", np.bool_),  # of a target: its variances were kept after it was last computed
@@ -49,6 +50,7 @@ TABLE = _record(
     ("likelihood", np.uint32),  # in `values`: λ, divided by `scale`
     ("gradient", np.uint32),  # in `values`: room to add up several targets' gradients
     ("state", np.int32),
+    ("doubt", np.float64),  # 1 / (S + 1), for the least count S of its rows
     ("scale", np.float64),
 )
 
@@ -65,6 +67,7 @@ STATUS = _record(
     ("stack", np.uint32),  # in `index`: room for the nodes that a pass has yet to visit
     ("waiting", np.uint32),  # how many of them the backward pass has there
     ("posteriors", np.uint32),  # in `values`: a row of them
+    ("scales", np.uint32),  # in `values`: by lane, 1 / the deviation found so far; then as much room
     ("scratch", np.uint32),  # in `values`: the backward pass's gradients
     ("lane_scratch", np.uint32),  # in `values`, where `scratch` ends: gradients with lanes, all 0 between passes
     ("lane_scratch_end", np.uint32),
@@ -75,7 +78,10 @@ STATUS = _record(
     ("log_scale", np.float64),  # Σ log scale, over the tables
     ("stamp", np.int64),  # of the parameters that the messages come from
     ("leverage_stamp", np.int64),  # of the parameters that the leverages come from
-    ("spare", np.float64),  # how far the terms yet to be left out may move a standard deviation
+    ("doubt", np.float64),  # the greatest of any table
+    ("whole", np.float64),  # the work of the whole backward pass
+    ("spare_nodes", np.float64),  # the share of a variance that the nodes yet to be left out may add
+    ("spare_terms", np.float64),  # the share of a standard deviation by which the terms yet to be left out may move it
     ("term_share", np.float64),  # of that, the most that one term may take
     ("marked", np.int64),  # the nodes that went stale since the total was last computed
     ("work", np.int64),  # the terms multiplied so far

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 # A loop is these numbers, then the outer offsets into out, left and right, then the inner ones.
-OUTER, INNER, RUN, STEPS, HEADER = 0, 1, 2, 3, 6
+# GROUPS and BLOCKS are 0, or where in `index` the lists for `bounds` and for `blocks` are.
+OUTER, INNER, RUN, STEPS, GROUPS, BLOCKS, HEADER = 0, 1, 2, 3, 6, 7, 8
 
 VECTOR = 8  # cells in one vector operation
 _INNER_TERMS = 512  # inner offsets stay in the fastest cache
@@ -33,24 +34,25 @@ def axes_of(scopes: Sequence[Sequence[int]], size: Sequence[int]) -> tuple[Axis,
     return tuple(sorted(axes, key=lambda axis: -axis[largest]))
 
 
-def loop_of(axes: Sequence[Axis]) -> np.ndarray:
+def loop_of(axes: Sequence[Axis], groups: int, blocks: int) -> np.ndarray:
     rest, run = _longest_run(list(axes))
     inner = len(rest)
-    enough = max(_INNER_TERMS, math.isqrt(_terms(rest)))
-    while inner and (inner == len(rest) or _terms(rest[inner - 1 :]) <= enough):
+    enough = max(_INNER_TERMS, math.isqrt(terms_of(rest)))
+    while inner and (inner == len(rest) or terms_of(rest[inner - 1 :]) <= enough):
         inner -= 1
     # Sums go outermost, so that one addition need not wait for the one before.
-    return encode(offsets(rest[:inner]), offsets(sorted(rest[inner:], key=lambda axis: axis[1] > 0)), run)
+    within = sorted(rest[inner:], key=lambda axis: axis[1] > 0)
+    return encode(offsets(rest[:inner]), offsets(within), run, groups, blocks)
 
 
 def loop_time(axes: Sequence[Axis]) -> float:
     """About how long the loop takes, where a term outside a run takes 1."""
     run = _longest_run(list(axes))[1][0]
-    return _terms(axes) * (1 if run == 1 else 0.15 + (3 + 0.5 * (run % VECTOR)) / run)
+    return terms_of(axes) * (1 if run == 1 else 0.15 + (3 + 0.5 * (run % VECTOR)) / run)
 
 
-def encode(outer: np.ndarray, inner: np.ndarray, run: Sequence[int]) -> np.ndarray:
-    header = [outer.shape[1], inner.shape[1], *run]
+def encode(outer: np.ndarray, inner: np.ndarray, run: Sequence[int], groups: int, blocks: int = 0) -> np.ndarray:
+    header = [outer.shape[1], inner.shape[1], *run, groups, blocks]
     return np.concatenate((header, outer.ravel(), inner.ravel()), dtype=np.uint32, casting="unsafe")
 
 
@@ -62,7 +64,7 @@ def offsets(axes: Sequence[Axis]) -> np.ndarray:
     return table
 
 
-def _terms(axes: Sequence[Axis]) -> int:
+def terms_of(axes: Sequence[Axis]) -> int:
     return math.prod(axis[0] for axis in axes)
 
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from agentd.inference import backward
+from agentd.inference import backward, bounds
 from agentd.inference.layout import Machine
 from agentd.inference.passes import clear, forward, log_evidence, mark_stale
 from agentd.inference.products import narrow, signed, unsigned
 from agentd.inference.tables import set_likelihood, spread_gradient
-from agentd.inference.variances import lowest_floor, state_variances, table_variance
+from agentd.inference.variances import state_variances, table_variance
 from agentd.kernel import kernel, subkernel
 from agentd.model.variable import SOFT
 
@@ -111,9 +111,10 @@ def variance_of(machine: Machine, weights: np.ndarray) -> float:
     clear(values, signed(machine.tables[0].gradient), signed(machine.status[0].scratch - machine.tables[0].gradient))
     for target in machine.targets:
         spread = _start_weighted(machine, target, weights)
-        floor = lowest_floor(machine, signed(target.node)) * spread
+        if spread:
+            bounds.allow(machine, signed(target.node), spread)
         while spread:
-            number, at, _ = backward.next_table(machine, 1, floor)
+            number, at, _ = backward.next_table(machine, 1)
             if number == backward.DONE:
                 break
             table = machine.tables[number]
@@ -169,7 +170,7 @@ def _start_weighted(machine: Machine, target: Any, weights: np.ndarray) -> float
 @subkernel()
 def _spread_gradients(machine: Machine, theta_out: np.ndarray, likelihood_out: np.ndarray) -> None:
     while True:
-        table, at, _ = backward.next_table(machine, 1, 0.0)
+        table, at, _ = backward.next_table(machine, 1)
         if table == backward.DONE:
             return
         spread_gradient(machine, machine.tables[table], at, theta_out, likelihood_out)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from agentd.inference.blocks import blocks_of, has_blocks
+from agentd.inference.bounds import Grouping, groups_of
 from agentd.inference.circuit import NO_NODE, Circuit, Node, too_large
 from agentd.inference.fans import dense_fan
 from agentd.inference.layout import NODE, STATUS, TABLE, TARGET, WAITING, Machine, aligned_zeros
@@ -19,6 +21,8 @@ _MAX_BYTES = _CELL_BYTES * (2**32 - 1)  # offsets have 32 bits
 _STATE_LANE_CELLS = 2**23  # past this, lanes of gradients wait on memory for longer than they save
 _NODE_COST = 20.0  # visiting a node takes about as long as this many cells
 _HEAVY = 6  # times its own cost that must lie below a node, for a look at its gradient to pay
+_GROUPED_CELLS = range(64, 2**16)  # of a node whose groups pay: small ones are quickly passed, and lists take room
+_GROUPED = 12  # as `_HEAVY`, for a look at its groups
 _NEARLY_KEPT = 5e-4  # of all terms, about the share that the backward pass leaves out by a narrow margin
 _LANE = -1  # the lanes are one more variable, after all others
 
@@ -41,11 +45,14 @@ class Plan:
         self.leaves = [number for number, node in enumerate(circuit.nodes) if node.variable >= 0]
         self.variables = np.array([circuit.nodes[leaf].variable for leaf in self.leaves], np.int64)
         backward = lanes == 1
+        self.below = self._below()
+        self.groups = self._groups() if backward else {}
         self.regions = {
             "messages": sum(map(self._padded, self.cells)),
             "likelihoods": int(model.layout.size[self.variables].sum()),
             "posteriors": sum(self.cells[target] for target in circuit.targets),
             "variances": backward * sum(self.cells[target] for target in circuit.targets),
+            "scales": 2 * VECTOR,
             "gradients": backward * sum(self.cells[leaf] for leaf in self.leaves),
         }
         self.regions["gradients"] += -sum(self.regions.values()) % VECTOR
@@ -72,7 +79,11 @@ class Plan:
         status = np.zeros(1, STATUS)
         status["total"], status["lanes"], status["stamp"] = self.circuit.total, self.lanes, parameters.stamp[-1]
         status["stack"] = index.add(np.zeros(WAITING * (len(nodes) + 1), np.uint32))
-        status["posteriors"], status["scratch"] = start["posteriors"], start["scratch"]
+        status["posteriors"], status["scales"], status["scratch"] = (
+            start["posteriors"],
+            start["scales"],
+            start["scratch"],
+        )
         status["state_lanes"], status["lane_scratch"] = index.fans, length
         status["lane_scratch_end"] = length = length + index.fans * VECTOR * self.regions["scratch"]
         status["leverage_stamp"], status["term_share"] = -2, 1 / (index.terms * _NEARLY_KEPT + 16)
@@ -130,14 +141,15 @@ class Plan:
         nodes = np.zeros(len(self.cells), NODE)
         nodes["cells"] = nodes["dense_cells"] = self.cells
         nodes["at"] = _starts([self._padded(cells) for cells in self.cells])
-        nodes["heavy"] = self._below() > _HEAVY * (nodes["cells"] + _NODE_COST)
+        nodes["below"] = self.below
+        nodes["heavy"] = nodes["below"] > _HEAVY * (nodes["cells"] + _NODE_COST)
         nodes["table"] = -1
         nodes["table"][self.leaves] = range(len(self.leaves))
         products = self.products()
         nodes["stale"][self.leaves + products] = True
         nodes["left"][products] = left = [self.circuit.nodes[node].left for node in products]
         nodes["right"][products] = right = [self.circuit.nodes[node].right for node in products]
-        nodes["loop"][products] = [index.loop(self.axes(node)) for node in products]
+        nodes["loop"][products] = [index.loop(self.axes(node), self.groups.get(node, ())) for node in products]
         nodes["dense_loop"] = nodes["loop"]
         leaf_of = dict(zip(self.variables.tolist(), self.leaves, strict=True))
         sliced = [(leaf_of[parent], leaf) for own, leaf in leaf_of.items() for parent in self._held_parents(own)]
@@ -189,11 +201,31 @@ class Plan:
         return targets
 
     def _below(self) -> list[float]:
-        """The cells of each node and of all that it rests on."""
+        """The terms of each node and of all that it rests on."""
         below: list[float] = []
-        for (_, left, right, _), cells in zip(self.circuit.nodes, self.cells, strict=True):
-            below.append(cells + _NODE_COST + (0.0 if left == NO_NODE else below[left] + below[right]))
+        nodes = self.circuit.nodes
+        for (_, left, right, _), cells in zip(nodes, self.cells, strict=True):
+            if left == NO_NODE:
+                below.append(cells + _NODE_COST)
+            else:
+                terms = self.circuit.count({*nodes[left].scope, *nodes[right].scope})
+                below.append(terms + _NODE_COST + below[left] + below[right])
         return below
+
+    def _groups(self) -> dict[int, Grouping]:
+        """Of the nodes where the backward pass looks at groups."""
+        worth = {
+            node
+            for node, cells in enumerate(self.cells)
+            if cells in _GROUPED_CELLS and self.below[node] > _GROUPED * cells
+        }
+        heads: list[set[int]] = []
+        for scope, left, right, variable in self.circuit.nodes if worth else ():
+            heads.append(({variable} if left == NO_NODE else heads[left] | heads[right]).intersection(scope))
+        return {
+            node: tuple((self.size[v], 1 if v in heads[node] else self.size[v]) for v in self.scopes[node])
+            for node in worth
+        }
 
 
 class _Index:
@@ -203,20 +235,22 @@ class _Index:
         self.fans, self.terms = fans, 0
         self.pieces = [np.zeros(1, np.uint32)]  # so that no loop is at 0
         self.length = 1
-        self.loops: dict[tuple[Axis, ...], int] = {}
+        self.loops: dict[tuple[tuple[Axis, ...], Grouping], int] = {}
 
     def add(self, piece: np.ndarray) -> int:
         self.pieces.append(piece)
         self.length += len(piece)
         return self.length - len(piece)
 
-    def loop(self, axes: tuple[Axis, ...]) -> int:
-        if axes not in self.loops:
-            self.loops[axes] = self.add(loop_of(axes))
+    def loop(self, axes: tuple[Axis, ...], grouping: Grouping) -> int:
+        if (axes, grouping) not in self.loops:
+            groups = self.add(groups_of(grouping)) if grouping else 0
+            blocks = self.add(blocks_of(axes)) if self.fans and has_blocks(axes) else 0
+            self.loops[axes, grouping] = self.add(loop_of(axes, groups, blocks))
             if self.fans:
                 self.add(dense_fan(axes))
         self.terms += math.prod(axis[0] for axis in axes)
-        return self.loops[axes]
+        return self.loops[axes, grouping]
 
     def array(self) -> np.ndarray:
         return np.concatenate(self.pieces, dtype=np.uint32, casting="unsafe")

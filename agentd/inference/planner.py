@@ -29,7 +29,7 @@ def build_circuit(model: Model, targets: Sequence[Scope], told: np.ndarray, held
     if len(order) < len(axes):
         raise too_large(8 * cells, memory)
     circuit = Circuit(size, np.isin(np.arange(len(size)), list(sliced)), cells, leaves)
-    Tree(circuit, order).connect(targets)
+    Tree(circuit, order, targets).connect()
     return _with_longest_runs(_in_order_of_use(circuit), order)
 
 

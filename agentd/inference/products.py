@@ -129,50 +129,6 @@ def pass_back(values: np.ndarray, index: np.ndarray, loop: int, places: Places) 
             add(values, to_right + b_i + b, read(values, left + a_i + a, 0.0) * slope)
 
 
-@subkernel(forceinline=False)
-def pass_back_runs(values: np.ndarray, index: np.ndarray, loop: int, places: Places) -> None:
-    """As `pass_back`, with runs and lanes. A run whose one factor is 0 is skipped: it adds to no variance."""
-    gradient, left, right, to_left, to_right = places
-    outers, inners, run = index[loop + OUTER], index[loop + INNER], signed(index[loop + RUN])
-    summed, swapped = not index[loop + STEPS], not index[loop + STEPS + 2]
-    scaled = swapped or not index[loop + STEPS + 1]
-    if swapped:
-        left, right, to_left, to_right = right, left, to_right, to_left
-    outer = loop + HEADER
-    inner = outer + 3 * outers
-    for i in range(outer, inner - 2 * outers):
-        o_i, a_i, b_i = _term(index, i, outers)
-        for j in range(inner, inner + inners):
-            o, a, b = _term(index, j, inners)
-            a, b = (b_i + b, a_i + a) if swapped else (a_i + a, b_i + b)
-            own = gradient + (o_i + o) * VECTOR, left + a, right + b, to_left + a * VECTOR, to_right + b * VECTOR
-            if not scaled:
-                _back_product(values, own, run, 0 if summed else VECTOR)
-            elif read(values, left + a, 0.0):
-                _back_scaled(values, own, run)
-
-
-@subkernel()
-def _back_product(values: np.ndarray, places: Places, run: int, step: int) -> None:
-    gradient, left, right, to_left, to_right = places
-    for k in range(run):
-        slope = read(values, gradient + k * step, zeros())
-        add(values, to_left + k * VECTOR, read(values, right + k, 0.0) * slope)
-        add(values, to_right + k * VECTOR, read(values, left + k, 0.0) * slope)
-
-
-@subkernel()
-def _back_scaled(values: np.ndarray, places: Places, run: int) -> None:
-    """One cell of left multiplies the whole run."""
-    gradient, left, right, to_left, to_right = places
-    factor, sums = read(values, left, 0.0), zeros()
-    for k in range(run):
-        slope = read(values, gradient + k * VECTOR, sums)
-        sums = sums + read(values, right + k, 0.0) * slope
-        add(values, to_right + k * VECTOR, factor * slope)
-    add(values, to_left, sums)
-
-
 @subkernel()
 def _term(index: np.ndarray, at: int, count: int) -> tuple[int, int, int]:
     """The offsets into out, left and right, from a list of `count` terms."""

@@ -59,7 +59,7 @@ class Runner:
             return None
         machine = plan.machine(self.parameters, self.memory)
         if self._sparsity:
-            machine = thinned(machine, self._sparsity, plan.laned)
+            machine = thinned(machine, self._sparsity, plan)
         self._lanes = Lanes(machine, np.flatnonzero(plan.laned[plan.leaves]).astype(np.uint32), told)
         return self._lanes
 
@@ -68,5 +68,5 @@ class Runner:
         self.machine = self.plan.machine(self.parameters, self.memory)
         self._sparsity = find_sparsity(self.machine, min(max(self.memory - self.bytes, 0) // 3, _LIST_BYTES))
         if self._sparsity:
-            self.machine = thinned(self.machine, self._sparsity, self.plan.laned)
+            self.machine = thinned(self.machine, self._sparsity, self.plan)
         self._patience = _PASSES_BEFORE_REVIEW * self.plan.terms() if self._sparsity else 0

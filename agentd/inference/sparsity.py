@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agentd.inference.bounds import groups_of
 from agentd.inference.fans import sparse_fan
 from agentd.inference.layout import Machine
-from agentd.inference.loops import HEADER, INNER, OUTER, RUN, STEPS, encode
+from agentd.inference.loops import GROUPS, HEADER, INNER, OUTER, RUN, STEPS, encode
+from agentd.inference.plan import Plan
 from agentd.inference.products import FORWARD, TO_LEFT, TO_RIGHT, multiply
 from agentd.kernel import kernel
 
@@ -20,7 +22,7 @@ _TERM_BYTES = 12
 
 class Sparsity(NamedTuple):
     terms: dict[int, np.ndarray]  # by product: (3, terms), the offsets into out, left and right
-    cells: dict[int, int]  # by node that keeps only the cells that these terms touch
+    cells: dict[int, np.ndarray]  # by node that keeps only the cells that these terms touch: which those are
     zeros: list[np.ndarray]  # by table: the cells of θ that must stay 0
 
 
@@ -50,20 +52,25 @@ def find_sparsity(machine: Machine, memory: int) -> Sparsity | None:
     return Sparsity(terms, _shrink(nodes, terms, needed, wanted), zeros)
 
 
-def thinned(machine: Machine, sparsity: Sparsity, laned: np.ndarray) -> Machine:
-    """A new machine of the same circuit, now with sparse loops. `laned` says which nodes have lanes."""
-    nodes, tables, lanes = machine.nodes, machine.tables, int(machine.status[0].lanes)
+def thinned(machine: Machine, sparsity: Sparsity, plan: Plan) -> Machine:
+    """A new machine of the same circuit, made by this plan, now with sparse loops."""
+    nodes, tables, lanes, laned = machine.nodes, machine.tables, plan.lanes, plan.laned
     pieces, length = [machine.index], len(machine.index)
     for node, terms in sparsity.terms.items():
         steps = laned[[node, nodes[node].left, nodes[node].right]]
         run = (lanes, *steps) if steps.any() else (1, 0, 0, 0)
-        pieces.append(encode(np.zeros((3, 1)), terms * np.where(steps, lanes, 1).astype(np.uint32)[:, None], run))
+        groups, kept = int(machine.index[nodes[node].loop + GROUPS]), sparsity.cells.get(node)
+        if groups and kept is not None:
+            pieces.append(groups_of(plan.groups[node], kept))
+            groups, length = length, length + len(pieces[-1])
+        scaled = terms * np.where(steps, lanes, 1).astype(np.uint32)[:, None]
+        pieces.append(encode(np.zeros((3, 1)), scaled, run, groups))
         nodes["loop"][node], length = length, length + len(pieces[-1])
         if machine.status[0].state_lanes:
-            pieces.append(sparse_fan(terms, sparsity.cells.get(node, nodes[node].cells)))
+            pieces.append(sparse_fan(terms, nodes[node].cells if kept is None else len(kept)))
             length += len(pieces[-1])
-    for node, cells in sparsity.cells.items():
-        nodes["cells"][node] = cells * (lanes if laned[node] else 1)
+    for node, kept in sparsity.cells.items():
+        nodes["cells"][node] = len(kept) * (lanes if laned[node] else 1)
     counts = [len(zeros) for zeros in sparsity.zeros]
     tables["zeros_end"] = length + np.cumsum(counts)
     tables["zeros"] = tables["zeros_end"] - counts
@@ -131,7 +138,9 @@ def _list_terms(
     return found
 
 
-def _shrink(nodes: np.ndarray, terms: dict[int, np.ndarray], needed: np.ndarray, wanted: np.ndarray) -> dict[int, int]:
+def _shrink(
+    nodes: np.ndarray, terms: dict[int, np.ndarray], needed: np.ndarray, wanted: np.ndarray
+) -> dict[int, np.ndarray]:
     """Close the gaps in each message that only lists touch, and renumber those lists. Returns the cells left."""
     listed = np.isin(np.arange(len(nodes)), list(terms))
     shrinks = listed.copy()
@@ -147,4 +156,4 @@ def _shrink(nodes: np.ndarray, terms: dict[int, np.ndarray], needed: np.ndarray,
                 position = np.empty(nodes[touched].cells, np.uint32)
                 position[kept[touched]] = np.arange(len(kept[touched]))
                 offsets[role] = position[offsets[role]]
-    return {node: len(cells) for node, cells in kept.items()}
+    return kept

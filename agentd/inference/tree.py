@@ -9,17 +9,21 @@ from agentd.inference.circuit import NO_NODE, Circuit, Node, Scope
 
 _SMALL = 64  # a product of no more terms is not worth improving
 _FEW = 10  # up to this many factors, every pair is tried
+_LASTING = 8  # a root in more tables than this stays in many messages
+_DETOUR = 20  # terms nearer the targets, for which a root's table may be multiplied into one more cell
 
 
 class Tree:
     """The binary tree that eliminating in some order makes. A node's number is also that of its upward message."""
 
-    def __init__(self, circuit: Circuit, order: list[int]) -> None:
-        self.circuit, self.nodes = circuit, circuit.nodes
+    def __init__(self, circuit: Circuit, order: list[int], targets: Sequence[Scope]) -> None:
+        self.circuit, self.nodes, self.targets = circuit, circuit.nodes, targets
         self.rank = {variable: position for position, variable in enumerate(order)}
         self.leaves = len(self.nodes)
         self.above: dict[int, int] = {}
         self.uses = Counter(chain.from_iterable(node.scope for node in self.nodes))  # by factors not yet multiplied
+        self.floating = self._lasting_roots()
+        self.uses.subtract(self.floating.keys())
         self.roots = self._eliminate(order)
         waiting = list(range(self.leaves, len(self.nodes)))
         while waiting:
@@ -27,22 +31,68 @@ class Tree:
         self.one = circuit.add(Node(()))
         self.down = dict.fromkeys(self.roots, self.one)
 
-    def connect(self, targets: Sequence[Scope]) -> None:
+    def connect(self) -> None:
         """Add the targets' nodes, and the probability of the evidence as a product over the parts."""
-        circuit = self.circuit
-        part = {root: root for root in self.roots}
-        waiting = list(self.roots)
-        for node in waiting:
-            if node >= self.leaves:
-                waiting += (inputs := self.nodes[node][1:3])
-                part |= dict.fromkeys(inputs, part[node])
-        edges = self._smallest_edges()
+        circuit, edges = self.circuit, self._smallest_edges()
+        part, downwards = {root: root for root in self.roots}, self._from_the_top()
+        for node in downwards:
+            part[node] = part[self.above[node]]
+        if self.floating:
+            self._moor(self._distances([edges[target] for target in self.targets], downwards, part))
         totals: dict[int, int] = {}
-        for target in targets:
+        for target in self.targets:
             circuit.targets.append(circuit.add(Node(target, edges[target], self._downward(edges[target]))))
             totals.setdefault(part[edges[target]], circuit.targets[-1])  # its messages are needed anyway
         factors = [totals.get(root, root) for root in self.roots]
         circuit.total = self._product([*factors, self.one] if len(factors) < 2 else factors)
+
+    def _lasting_roots(self) -> dict[int, int]:
+        """The leaf of each root that many tables share and no target names. It could hang on any of many edges."""
+        asked = set(chain.from_iterable(self.targets))
+        return {
+            own: leaf
+            for leaf, (scope, _, _, own) in enumerate(self.nodes)
+            if scope == (own,) and self.uses[own] > _LASTING and own not in asked
+        }
+
+    def _moor(self, distances: dict[int, float]) -> None:
+        """Hang each floating table on a small edge near the targets.
+
+        A chain forgets all else, but not a root that every slice shares. The backward pass must go as far as its table.
+        """
+        places: dict[int, tuple[float, int]] = {}
+        for edge, distance in distances.items():
+            place = distance + _DETOUR * self.circuit.count(self.nodes[edge].scope), edge
+            for variable in self.floating.keys() & self.nodes[edge].scope:
+                places[variable] = min(place, places.get(variable, place))
+        for variable, leaf in self.floating.items():
+            edge = places[variable][1]
+            top, joined = self.above[edge], self.circuit.add(Node(self.nodes[edge].scope, edge, leaf))
+            scope, left, right, _ = self.nodes[top]
+            self.nodes[top] = Node(scope, joined, left + right - edge)
+            self.above |= {joined: top, edge: joined, leaf: joined}
+
+    def _distances(self, targets: list[int], downwards: list[int], part: dict[int, int]) -> dict[int, float]:
+        """By edge that holds a floating root, its mean terms from a target, less a constant for each root."""
+        below, floating = Counter(targets), self.floating.keys()
+        for edge in filter(below.__contains__, reversed(downwards)):
+            below[self.above[edge]] += below[edge]
+        distance: dict[int, float] = {}
+        for edge in downwards:
+            if not floating.isdisjoint(self.nodes[edge].scope):
+                top = self.above[edge]
+                further = below[part[top]] - below[top]  # the sibling's targets are as far from here as from above
+                step = self._cost(self.nodes[top][1:3]) * (further - below[edge]) / max(len(targets), 1)
+                distance[edge] = distance.get(top, 0.0) + step
+        return distance
+
+    def _from_the_top(self) -> list[int]:
+        """The nodes below the roots, each after the one above it."""
+        found = list(self.roots)
+        for node in found:
+            if node >= self.leaves:
+                found += self.nodes[node][1:3]
+        return found[len(self.roots) :]
 
     def _eliminate(self, order: list[int]) -> list[int]:
         """Bucket elimination. Returns a root for each connected part."""
@@ -53,7 +103,8 @@ class Tree:
             buckets[min(ranks, default=-1)].append(node)
 
         for leaf in range(self.leaves):
-            place(leaf, 0)
+            if self.nodes[leaf].variable not in self.floating:
+                place(leaf, 0)
         for position in range(len(order)):
             if buckets[position]:
                 place(self._merge_all(buckets[position]), position + 1)

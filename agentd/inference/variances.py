@@ -3,13 +3,12 @@
 A kernel that takes `zero` works on numbers if that is 0.0, and on lanes if it is a vector.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
-from agentd.inference import backward
-from agentd.inference.fans import wipe
+from agentd.inference import backward, bounds
+from agentd.inference.fans import following, wipe
 from agentd.inference.layout import Machine
 from agentd.inference.loops import VECTOR
 from agentd.inference.passes import clear
@@ -19,11 +18,7 @@ from agentd.inference.vectors import read, write, zeros
 from agentd.kernel import subkernel
 from agentd.model.variable import NONE
 
-_LOST = 2e-7  # of a variance: the most that the nodes left out would add
-_MOVED = 3.5e-7  # of a standard deviation: the most that the terms left out move it
-_FINEST = 1e-8  # of p (1 − p): a smaller standard deviation may be off by as much as this one
 _TINY = 1e-280  # a smaller unit could make gradients overflow
-_NO_LEVERAGE = 1e-30  # in place of 0, to divide by
 WIDEST = 0.999  # of p (1 − p), which no Beta's variance reaches
 
 
@@ -83,17 +78,12 @@ def _next_state(p: np.ndarray, state: int, skipped: int) -> int:
 
 @subkernel()
 def _sum_over_tables(machine: Machine, root: int, lanes: int, used: int) -> None:
-    """From the gradients that `backward.start` takes, to their variances at the start of the scratch cells.
-
-    What the pass leaves out is lost in the least variance found so far. Turning back at nodes of weight under `floor`
-    loses at most K floor², with the root's leverage K. A term of weight w moves a deviation by at most √K w.
-    """
-    status, number, vector, visited = machine.status[0], 0.0, zeros(), 0
-    sums, deviation, floor = signed(status.scratch), _FINEST, lowest_floor(machine, signed(root))
-    status.spare = _MOVED * deviation
+    """From the gradients that `backward.start` takes, to their variances at the start of the scratch cells."""
+    number, vector, visited, sums = 0.0, zeros(), 0, signed(machine.status[0].scratch)
     backward.start(machine, root, lanes)
+    bounds.allow(machine, signed(root), 1.0)
     while True:
-        table, gradient, free = backward.next_table(machine, lanes, floor)
+        table, gradient, free = backward.next_table(machine, lanes)
         if table == backward.DONE:
             break
         visited += 1
@@ -102,51 +92,8 @@ def _sum_over_tables(machine: Machine, root: int, lanes: int, used: int) -> None
         else:
             number += table_variance(machine, machine.tables[table], gradient, free, 1, 0.0)
         if not visited & (visited - 1):  # at each doubling
-            least = number
-            if lanes > 1:
-                write(machine.values, sums, vector)
-                least = machine.values[sums]
-                for lane in range(used):
-                    least = min(least, machine.values[sums + lane])
-            found = max(math.sqrt(max(least, 0.0)), deviation)
-            status.spare += _MOVED * (found - deviation)
-            floor, deviation = floor * found / deviation, found
-    if lanes > 1:
-        write(machine.values, sums, vector)
-    else:
-        write(machine.values, sums, number)
-
-
-@subkernel()
-def lowest_floor(machine: Machine, root: int) -> float:
-    """The share of a gradient's weight that cannot matter, even before any variance has been found."""
-    if machine.status[0].leverage_stamp != machine.status[0].stamp:
-        _find_leverages(machine)
-    return _FINEST * math.sqrt(_LOST / machine.nodes[root].leverage)
-
-
-@subkernel(forceinline=False)
-def _find_leverages(machine: Machine) -> None:
-    """A cell of weight w adds at most w² / θ (S + 1), and a table's cells share its weight."""
-    status, nodes = machine.status[0], machine.nodes
-    for table in machine.tables:
-        if machine.stamp[table.variable] > status.leverage_stamp:
-            rarest = _least_positive(machine.theta, signed(table.first_cell), signed(table.own_rows) * table.size)
-            fewest = _least_positive(machine.total, signed(table.first_row), signed(table.own_rows))
-            nodes[table.node].leverage = _NO_LEVERAGE + 1 / (rarest * (fewest + 1))
-    for node in nodes:
-        if node.loop:
-            node.leverage = _NO_LEVERAGE + nodes[node.left].leverage + nodes[node.right].leverage
-    status.leverage_stamp = status.stamp
-
-
-@subkernel()
-def _least_positive(numbers: np.ndarray, at: int, count: int) -> float:
-    """Positive numbers are in the order of their bits, which the vector unit compares, and 0 − 1 wraps around."""
-    bits, least = numbers.view(np.uint64), np.uint64(2**64 - 1)
-    for offset in range(count):
-        least = min(least, bits[np.uint64(at + offset)] - np.uint64(1))
-    return np.uint64(least + np.uint64(1)).view(np.float64)
+            bounds.relax(machine, vector if lanes > 1 else number + zeros(), used)
+    write(machine.values, sums, vector if lanes > 1 else number + zeros())
 
 
 @subkernel(fastmath={"contract"})
@@ -157,14 +104,14 @@ def table_variance(machine: Machine, table: Any, gradient: int, free: int, lanes
     if table.shared:
         _pool(machine, table, gradient, free, lanes, zero)
         gradient, cells = free, table.shared * width
-    u, cell = 0, backward.following(machine, gradient, 0, cells, lanes)
+    u, cell = 0, following(machine.depth, gradient, 0, cells, lanes)
     while cell < cells and (width > 1 or table.state != NONE):
         if cell >= (u + 1) * width:
             u = signed(unsigned(cell) // table.width)
         row = u if table.shared else signed(machine.index[unsigned(rows + u)])
         variance = variance + _row_variance(machine, table, row, gradient, u * width, lanes, zero)
         u += 1
-        cell = backward.following(machine, gradient, u * width, cells, lanes)
+        cell = following(machine.depth, gradient, u * width, cells, lanes)
     if lanes > 1:
         wipe(machine.values, machine.depth, gradient, cells)
     return variance
@@ -194,11 +141,11 @@ def _row_variance(machine: Machine, table: Any, row: int, gradient: int, first: 
         p, g = theta[cell + unsigned(table.state)], read(values, gradient + (first + table.state * step) * lanes, zero)
         spread = p * (1 - p) * g * g
     else:
-        mean, spread, x = zero, zero, backward.following(machine, gradient + first, 0, size, sparse)
+        mean, spread, x = zero, zero, following(machine.depth, gradient + first, 0, size, sparse)
         while x < size:
             p, g = theta[unsigned(cell + x)], read(values, gradient + (first + x * step) * lanes, zero)
             g = read(values, table.likelihood + x, 0.0) * g
             mean, spread = mean + p * g, spread + p * g * g
-            x = backward.following(machine, gradient + first, x + 1, size, sparse)
+            x = following(machine.depth, gradient + first, x + 1, size, sparse)
         spread = spread - mean * mean
     return 1 / (machine.total[unsigned(table.first_row + row)] + 1) * spread

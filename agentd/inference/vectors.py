@@ -46,6 +46,11 @@ def largest_of(vector: Any) -> float:
     return np.abs(vector).max()
 
 
+def root_of(vector: Any) -> Any:
+    """The square root of each lane's size."""
+    return np.sqrt(np.abs(vector))
+
+
 def unmarked(marks: np.ndarray, at: int) -> int:
     """How many int32 from `at` on are 0, up to `MARKS`. That many must exist."""
     return int(np.append(marks[at : at + MARKS], 1).nonzero()[0][0])
@@ -68,6 +73,7 @@ type_callable(write)(lambda _: lambda values, at, value: types.none)
 type_callable(greater)(lambda _: lambda first, second: first)
 type_callable(sum_of)(lambda _: lambda vector: types.float64)
 type_callable(largest_of)(lambda _: lambda vector: types.float64)
+type_callable(root_of)(lambda _: lambda vector: types.unliteral(vector))
 type_callable(unmarked)(lambda _: lambda marks, at: types.int64)
 
 
@@ -108,10 +114,22 @@ def _sum_of(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return _call(builder, f"vector.reduce.fadd.v{VECTOR}f64", _NUMBER, _NUMBER(-0.0), *arguments, fastmath=("reassoc",))
 
 
-@lower_builtin(largest_of, _Vector)
+def _each(builder: Any, name: str, value: Any) -> Any:
+    """One of LLVM's functions, on a number or on each lane."""
+    return _call(builder, f"{name}.{f'v{VECTOR}' * (value.type == _REGISTER)}f64", value.type, value)
+
+
+@lower_builtin(largest_of, types.Any)
 def _largest_of(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    sizes = _call(builder, f"fabs.v{VECTOR}f64", _REGISTER, *arguments)
+    sizes = _each(builder, "fabs", *arguments)
+    if sizes.type != _REGISTER:
+        return sizes
     return _call(builder, f"vector.reduce.fmax.v{VECTOR}f64", _NUMBER, sizes, fastmath=("nnan", "nsz"))
+
+
+@lower_builtin(root_of, types.Any)
+def _root_of(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return _each(builder, "sqrt", _each(builder, "fabs", *arguments))
 
 
 @lower_builtin(unmarked, types.Array, types.Integer)

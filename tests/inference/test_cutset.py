@@ -27,8 +27,10 @@ def test_equals_the_whole_tree_in_a_fraction_of_its_memory(seed, zeros):
     memory = tree.plan(evidence.states[0] != NONE).bytes // 5
     job = Cutset(model, parameters, targets, evidence, memory)
     assert job.variables and job.machine.values.nbytes <= memory
-    for found, exact in zip(job.finish().posteriors, tree.answer(evidence, variance=True), strict=True):
-        assert found == pytest.approx(exact, abs=1e-10)
+    found, exact = job.finish().posteriors, tree.answer(evidence, variance=True)
+    assert found.p == pytest.approx(exact.p, abs=1e-10)
+    assert found.log_evidence == pytest.approx(exact.log_evidence, abs=1e-10)
+    assert found.variance == pytest.approx(exact.variance, rel=1e-6, abs=1e-16)
 
 
 def test_it_claims_nothing_until_every_combination_is_done():
