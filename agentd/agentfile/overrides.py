@@ -28,6 +28,8 @@ def apply_overrides(document: dict, environ: Mapping[str, str], top_keys: Collec
     overrides = []
     for variable in sorted(name for name in environ if name.startswith(PREFIX)):
         keys = variable.removeprefix(PREFIX).split("__")
+        if keys[0].lower() == "generation":
+            raise BadInput(f"{variable}: the generation belongs to the file's tables; write it in the file")
         if len(keys) > 1 or keys[0].lower() in top_keys:
             overrides.append(_apply(document, keys, environ[variable], variable))
     return overrides

@@ -72,7 +72,8 @@ def _spec(path: Path, section: AgentSection, strength: float | None) -> Spec:
         name=name,
         model=model,
         network=folder / section.network if section.network else None,
-        state=folder / section.state if section.state else user_state_path("agentd") / f"{name}.db",
+        state=_state(name, folder, section),
+        generation=section.generation,
         step=section.step,
         clock=section.clock,
         timezone=section.timezone or _machine_zone(),
@@ -90,6 +91,11 @@ def _spec(path: Path, section: AgentSection, strength: float | None) -> Spec:
         home_assistant=section.home_assistant,
         cluster=section.cluster and section.cluster.relative_to(folder),
     )
+
+
+def _state(name: str, folder: Path, section: AgentSection) -> Path:
+    path = folder / section.state if section.state else user_state_path("agentd") / f"{name}.db"
+    return path.parent / f"{path.stem}.{section.generation}{path.suffix}" if section.generation else path
 
 
 def _model(name: str, folder: Path, section: AgentSection, strength: float) -> Model:

@@ -1,5 +1,6 @@
 """The top of an agent file, and the `Spec` that a checked file becomes."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -30,6 +31,12 @@ def _name(value: Any) -> str:
     if len(name.encode()) > MAX_NAME or "\\" in name:
         raise BadInput(f"the name also names a file; use at most {MAX_NAME} bytes, and no backslash")
     return name
+
+
+def _generation(value: Any) -> str:
+    if isinstance(value, bool) or not re.fullmatch("[a-z0-9]{1,16}", str(value)):
+        raise BadInput("it is part of the state's name; write 1 to 16 digits or small letters, such as 2")
+    return str(value)
 
 
 def _step(value: Any) -> float | None:
@@ -85,6 +92,7 @@ class AgentSection(Section):
     mqtt: Mqtt = Field(default_factory=Mqtt)
     http: Http = Field(default_factory=Http)
     state: File | None = None
+    generation: Annotated[str, PlainValidator(_generation)] | None = None
     step: Annotated[float | None, PlainValidator(_step)] = 60.0
     clock: Literal["wall", "data"] = "wall"
     timezone: Annotated[ZoneInfo, PlainValidator(_zone)] | None = None
@@ -116,7 +124,8 @@ class Spec:
     name: str
     model: Model
     network: Path | None  # the model file that it starts from
-    state: Path
+    state: Path  # with the generation in its name
+    generation: str | None  # each has a state of its own, since its tables may hold the cases of an earlier one
     step: float | None  # None where every message is a step
     clock: Literal["wall", "data"]
     timezone: ZoneInfo
@@ -133,6 +142,11 @@ class Spec:
     home_assistant: bool
     cluster: Cluster | None
     numbers: tuple[int, ...] = ()  # the Gaussians among the file's `beliefs`
+
+    @property
+    def state_name(self) -> str:
+        """What its state goes by in a cluster."""
+        return f"{self.name}/{self.generation}" if self.generation else self.name
 
     @property
     def policy(self) -> Policy:

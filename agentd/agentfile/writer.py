@@ -4,11 +4,11 @@ import math
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from xxhash import xxh3_64_hexdigest
 
 from agentd.agentfile.document import Builder, dump_document
 from agentd.agentfile.reader import read_agent
@@ -33,33 +33,33 @@ def write_agent(source: str | Path, network: Network, out: str | Path) -> None:
         write_atomically(out, dump_document({"variables": variables_document(model, parameters) | numbers}))
         return
     spec = read_agent(source)
-    variables = variables_document(model, parameters, spec.learning.strength) | numbers
+    variables = variables_document(model, parameters, None) | numbers  # the environment may set another default
     for decision in spec.decisions:
         if decision.outcomes:  # it is a variable only because it is a parent, and will be made one again
             del variables[decision.name]
     written = Builder.read(source)
-    document: dict[str, Any] = {"name": spec.name, "state": None}
+    document: dict[str, Any] = {"name": spec.name, "generation": None}
     document |= {"variables" if key == "network" else key: value for key, value in written.items()}
-    document |= {"state": _new_state(spec, out), "variables": variables}
-    document.pop("cluster", None)  # it holds the old state too
-    if written.get("mqtt"):
-        document["mqtt"] = {key: _moved(key, value, source, out) for key, value in written["mqtt"].items()}
-    if spec.mqtt.stated_password:
+    document |= {"generation": _next_generation(spec, variables), "variables": variables}
+    for section in filter(written.get, ("mqtt", "cluster")):
+        document[section] = {key: _moved(key, value, source, out) for key, value in written[section].items()}
+    if spec.mqtt.stated_password or (spec.cluster and spec.cluster.credentials):
         with suppress(OSError):  # writing reports it
             out.touch(0o600)  # a file that is replaced keeps its mode
     write_atomically(out, dump_document(document))
 
 
-def variables_document(model: Model, parameters: Parameters, strength: float = DEFAULT_STRENGTH) -> dict[str, Any]:
-    """The `variables` section. `strength` is the file's default, which need not be written."""
-    return {name: _variable(model, parameters, model.index[name], strength) for name in model.variables}
+def variables_document(model: Model, parameters: Parameters, default: float | None = DEFAULT_STRENGTH) -> dict:
+    """The `variables` section. A strength that is the `default` is not written."""
+    return {name: _variable(model, parameters, model.index[name], default) for name in model.variables}
 
 
-def _new_state(spec: Spec, out: Path) -> str:
-    """The old state's cases are in the tables now, and reading it again would count them twice."""
-    names = (f"{out.stem}.db" if number == 1 else f"{out.stem}-{number}.db" for number in count(1))
-    paths = (out.with_name(name) for name in names)
-    return next(path.name for path in paths if not path.exists() and path.resolve() != spec.state.resolve())
+def _next_generation(spec: Spec, variables: dict[str, Any]) -> str:
+    """The old state's cases are in the tables now, and reading it again would count them twice.
+
+    Another `state` or `name` would not do, since the environment may set those, and the cluster too.
+    """
+    return xxh3_64_hexdigest(repr((spec.generation, variables)).encode())[:8]
 
 
 def _moved(key: str, value: Any, source: Path, out: Path) -> Any:
@@ -78,7 +78,7 @@ def _states(variable: Variable) -> dict[str, Any]:
     return keys
 
 
-def _variable(model: Model, parameters: Parameters, position: int, default: float) -> dict[str, Any]:
+def _variable(model: Model, parameters: Parameters, position: int, default: float | None) -> dict[str, Any]:
     variable = model.nodes[position]
     keys = _states(variable)
     if variable.per_entity:
@@ -128,7 +128,7 @@ def _number(network: Network, position: int) -> dict[str, Any]:
     return keys | {"table": _mapped(rows, table.tolist()), "strength": _mapped(rows, list(map(_plain, total.tolist())))}
 
 
-def _canonical(model: Model, parameters: Parameters, variable: Canonical, default: float) -> dict[str, Any]:
+def _canonical(model: Model, parameters: Parameters, variable: Canonical, default: float | None) -> dict[str, Any]:
     if not variable.noises:
         return {"parents": list(variable.causes), "function": variable.rule}
     chances, total = variable.chances(model, parameters)
@@ -140,7 +140,7 @@ def _canonical(model: Model, parameters: Parameters, variable: Canonical, defaul
     return {"noisy_or": nested(chances)} | _strength(total, nested(total), default)
 
 
-def _strength(total: np.ndarray, nested: Any, default: float) -> dict[str, Any]:
+def _strength(total: np.ndarray, nested: Any, default: float | None) -> dict[str, Any]:
     if np.any(total != total[0]):
         return {"strength": nested}
     return {} if total[0] == default else {"strength": _plain(total[0])}

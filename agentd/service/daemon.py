@@ -185,7 +185,8 @@ class Daemon:
 
     def _fixed_settings(self, new: Spec, old: Spec) -> dict[str, tuple[Any, Any]]:
         """What a reload cannot change, as each file has it."""
-        fixed = {key: (getattr(new, key), getattr(old, key)) for key in ("name", "state", "http", "cluster")}
+        keys = "name", "generation", "state", "http", "cluster"
+        fixed = {key: (getattr(new, key), getattr(old, key)) for key in keys}
         if "embedded" in (new.mqtt.address.scheme, old.mqtt.address.scheme):
             fixed["mqtt.url"] = new.mqtt.url, old.mqtt.url
         return fixed

@@ -4,6 +4,7 @@ import pytest
 import agentd
 from agentd.agentfile.reader import read_agent
 from agentd.agentfile.writer import write_agent
+from agentd.errors import BadInput
 from agentd.formats.files import write_model
 from agentd.model.parameters import Parameters
 from agentd.network.network import Network
@@ -50,7 +51,7 @@ def test_settings_are_kept_and_the_old_state_is_left_behind(agent, tmp_path):
     out = tmp_path / "elsewhere" / "a.yaml"
     write_agent(spec.path, agentd.load(spec.path), out)
     again = read_agent(out)
-    assert again.state == tmp_path / "elsewhere" / "a-2.db"
+    assert again.state == out.parent / "elsewhere" / f"a.{again.generation}.db"
     assert (again.mqtt.stated_password, again.mqtt.ca_file.resolve()) == ("007", tmp_path / "ca.pem")
     assert out.stat().st_mode & 0o077 == 0
     assert again.model.nodes[0].states == ("true", "01", "null", "a: b", "1.0")
@@ -58,10 +59,29 @@ def test_settings_are_kept_and_the_old_state_is_left_behind(agent, tmp_path):
     assert again.decisions[0].utility.max() == 1e-7
 
 
-def test_a_cluster_is_left_behind_with_its_state(agent, tmp_path):
+def test_a_cluster_is_kept_with_its_password_and_its_authority(agent, tmp_path):
     spec = agent("""
-        cluster: {url: "nats://127.0.0.1:1"}
+        cluster: {url: "tls://me:secret@127.0.0.1:1", ca_file: ca.pem}
         variables: {warm: {states: [no, yes]}}
     """)
-    write_agent(spec.path, Network(spec.model), tmp_path / "out.yaml")
-    assert read_agent(tmp_path / "out.yaml").cluster is None
+    (tmp_path / "elsewhere").mkdir()
+    write_agent(spec.path, Network(spec.model), out := tmp_path / "elsewhere" / "out.yaml")
+    assert read_agent(out).cluster.ca_file.resolve() == tmp_path / "ca.pem"
+    assert out.stat().st_mode & 0o077 == 0
+
+
+def test_an_export_keeps_its_strength_under_another_default(agent, tmp_path, monkeypatch):
+    spec = agent("variables: {warm: {states: [no, yes], table: [0.5, 0.5]}}")
+    with monkeypatch.context() as patch:
+        patch.setenv("AGENTD_LEARNING__STRENGTH", "40")
+        write_agent(spec.path, network := agentd.load(spec.path), tmp_path / "out.yaml")
+    assert_same_tables(network, agentd.load(tmp_path / "out.yaml"))
+
+
+def test_a_generation_is_a_plain_word_that_only_the_file_gives(agent):
+    text = "variables: {warm: {states: [no, yes]}}\nstate: a.db\ngeneration: "
+    assert agent(text + "02").state.name == "a.02.db"
+    with pytest.raises(BadInput, match="digits or small letters"):
+        agent(text + "../b")
+    with pytest.raises(BadInput, match="write it in the file"):
+        agent(text + "2", environ={"AGENTD_GENERATION": "1"})

@@ -65,7 +65,7 @@ def order_learning(spec: Spec, verb: str, variable: str | None) -> str:
 def visit(spec: Spec, work: Callable[[JetStream], Awaitable[T]]) -> T:
     async def connected() -> T:
         assert spec.cluster
-        async with jetstream.connect(spec.cluster, spec.name) as engine:
+        async with jetstream.connect(spec.cluster, spec.state_name) as engine:
             return await work(engine)
 
     with ThreadPoolExecutor(1) as thread:  # the caller may have an event loop running

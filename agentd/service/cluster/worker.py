@@ -76,7 +76,7 @@ class Worker(Daemon):
             log.info("starting", agent=spec.name, cluster=spec.cluster.address)
             if spec.state.exists():
                 log.warning("a cluster reads no state file; `agentd restore` moves it in", file=str(spec.state))
-            engine = await stack.enter_async_context(jetstream.connect(spec.cluster, spec.name, math.inf))
+            engine = await stack.enter_async_context(jetstream.connect(spec.cluster, spec.state_name, math.inf))
             await asyncio.gather(charter.admit(engine, spec), asyncio.to_thread(_warm_up, spec))
             self._started = True
             self.on_new_agent()
