@@ -13,8 +13,10 @@ from agentd.service.logs import log
 from agentd.service.mqtt import Connection
 from agentd.service.packets import Message
 from agentd.service.rejections import Rejections
-from agentd.service.subscription import Subscription, window_of
+from agentd.service.subscription import Subscription, filters_of, window_of
+from agentd.service.tasks import beside
 from agentd.service.thinker import Thinker
+from agentd.service.topics import Topics
 
 if TYPE_CHECKING:
     from agentd.service.daemon import Daemon
@@ -38,30 +40,27 @@ class Stream:
         self._again: list[Message] = []  # taken from the connection, and still to be handled
         self._tick_due = True
         self._next_commit = 0.0
-        self._subscription = Subscription(connection, host.journal.outbox, daemon.marker)
+        sync = Topics(host.spec.name).sync
+        self._subscription = Subscription(connection, self._marker, sync, self._recall_filters, self._note_filters)
         self._stalled = False
 
     async def run(self) -> None:
         """Until the daemon stops, the broker's settings change or the connection is lost."""
         self._journal.connection = self._connection
         self._clock.advance(frozen_after=0)
-        self._marker.begin()
         self._adopt()
-        ticking = asyncio.create_task(self._wake_regularly())
-        try:
-            while not self._daemon.stopping and self._settings_hold():
-                await self._connection.refilled()
-                self._connection.activity.clear()
-                async with self._host.turn:
-                    await self._turn()
-                await (asyncio.sleep(0) if self._has_work() else self._connection.activity.wait())
-            await self._say_goodbye()
-        finally:
-            ticking.cancel()
-            self._subscription.stop()
-            self._journal.detach()
-            self._marker.connection_lost()
-            self._go_offline()
+        async with self._subscription.kept(), beside(self._wake_regularly()):
+            try:
+                while not self._daemon.stopping and self._settings_hold():
+                    await self._connection.refilled()
+                    self._connection.activity.clear()
+                    async with self._host.turn:
+                        await self._turn()
+                    await (asyncio.sleep(0) if self._has_work() else self._connection.activity.wait())
+                await self._say_goodbye()
+            finally:
+                self._journal.detach()
+                self._go_offline()
 
     @property
     def lag(self) -> float:
@@ -73,6 +72,12 @@ class Stream:
         if self._spec is not self._host.spec and _settled(self._spec) == _settled(self._host.spec):
             self._spec = self._host.spec
         return self._spec is self._host.spec
+
+    async def _recall_filters(self) -> list[str]:
+        return self._journal.outbox.recall("filters")
+
+    async def _note_filters(self, filters: list[str]) -> None:
+        self._journal.outbox.note("filters", filters)
 
     async def _wake_regularly(self) -> None:
         while True:
@@ -98,8 +103,8 @@ class Stream:
             await self._take_batch()
             if self.online:
                 self._tick()
-            else:
-                self._catch_up()
+            elif self._subscription.caught_up(settled=not self._again and self._journal.settled):
+                self._go_online()
         self._journal.outbox.send(self._connection)
         self._connection.flush()
         if self._journal.held or self._clock.steady() >= self._next_commit:
@@ -111,7 +116,7 @@ class Stream:
         self._dispatcher = Dispatcher(self._daemon, self._host, self._connection, self._rejections)
         self._agent, self._publisher = self._dispatcher.agent, self._dispatcher.publisher
         self._thinker = Thinker(self._agent, self._connection.activity.set)
-        self._subscription.follow(self._host.spec)
+        self._subscription.follow(filters_of(self._host.spec))
         if self.online:
             self._dispatcher.publish(self._agent.caught_up(self._clock.now))
 
@@ -133,26 +138,19 @@ class Stream:
         self.online = False
         self._marker.begin()
 
-    def _catch_up(self) -> None:
-        if not self._subscription.granted():
-            return
-        if not self._connection.pending and not self._again and self._journal.settled:
-            self._marker.idle(self._connection)
-        if self._marker.drained:
-            self.online = True
-            self._quarantine.clear()
-            self._dispatcher.publish(self._agent.caught_up(self._clock.now))
-            self._publisher.status(b"online")
-            systemd.notify("READY=1", "STATUS=online")
-            log.info("online", broker=self._connection.address, mqtt=self._connection.version)
-        elif marker := self._marker.due():
-            self._connection.publish(self._publisher.topics.sync, marker, qos=1, retain=True)
+    def _go_online(self) -> None:
+        self.online = True
+        self._quarantine.clear()
+        self._dispatcher.publish(self._agent.caught_up(self._clock.now))
+        self._publisher.status(b"online")
+        systemd.notify("READY=1", "STATUS=online")
+        log.info("online", broker=self._connection.address, mqtt=self._connection.version)
 
     def _tick(self) -> None:
         self._thinker.turn(self._clock.now, self._dispatcher.publish)
         if self._agent.busy or self._tick_due:
             self._tick_due = False
-            self._subscription.granted()  # a reload may have asked for new filters
+            self._subscription.check()  # a reload may have asked for new filters
             self._dispatcher.publish(self._agent.tick(self._clock.now))
         self._publisher.announce()
 

@@ -1,6 +1,8 @@
 """What the daemon asks the broker for: which topics, and how many of their messages at a time."""
 
 import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 
 from agentd.agentfile.spec import Spec
 from agentd.ingest.decoder import Decoder
@@ -8,7 +10,7 @@ from agentd.ingest.topics import overlap, subscriptions
 from agentd.service.discovery import BIRTH_TOPIC
 from agentd.service.marker import Marker
 from agentd.service.mqtt import Connection
-from agentd.service.outbox import Outbox
+from agentd.service.tasks import beside
 from agentd.service.topics import Topics
 
 WINDOW = 4096  # messages; with 1,000 the commits are so many that each message costs a fifth more
@@ -34,36 +36,66 @@ def window_of(spec: Spec) -> int:
 
 
 class Subscription:
-    """For one connection. It asks in a task, since the broker's answer may be behind more messages than are read."""
+    """For one connection: it asks for the filters, and tells when the messages that waited at the broker have come.
 
-    def __init__(self, connection: Connection, outbox: Outbox, marker: Marker) -> None:
-        self._connection, self._outbox, self._marker = connection, outbox, marker
-        self._filters: list[str] = []
-        self._asking: asyncio.Task[None] | None = None
+    A persistent session keeps the filters of an earlier agent file until it is told to drop them. So `note` stores
+    those that it may have, and `recall` gives them back.
+    """
 
-    def follow(self, spec: Spec) -> None:
-        if (filters := filters_of(spec)) != self._filters:
-            self._filters = filters
-            self.stop()
-            self._asking = asyncio.create_task(self._ask(filters, Topics(spec.name).sync))
+    def __init__(
+        self, connection: Connection, marker: Marker, sync: str,
+        recall: Callable[[], Awaitable[list[str]]], note: Callable[[list[str]], Awaitable[None]],
+    ) -> None:  # fmt: skip
+        self._connection, self._marker, self._sync = connection, marker, sync
+        self._recall, self._note = recall, note
+        self._wanted: list[str] = []
+        self._granted: list[str] = []
+        self._changed = asyncio.Event()
 
-    def granted(self) -> bool:
-        """Raises if the broker refused."""
-        return bool(self._asking and self._asking.done() and self._asking.result() is None)
+    @asynccontextmanager
+    async def kept(self) -> AsyncIterator[None]:
+        """It asks beside the block, since the broker's answer may be behind more messages than are read."""
+        self._marker.begin()
+        try:
+            async with beside(self._keep_asking()) as (self._asking,):
+                yield
+        finally:
+            self._marker.connection_lost()
 
-    def stop(self) -> None:
-        if self._asking and not self._asking.cancel() and not self._asking.cancelled():
-            self._asking.exception()
+    def follow(self, filters: list[str]) -> None:
+        if filters != self._wanted:
+            self._wanted = filters
+            self._changed.set()
 
-    async def _ask(self, filters: list[str], sync: str) -> None:
-        """A persistent session keeps the filters of an earlier agent file until it is told to drop them.
+    def check(self) -> None:
+        """Raises if the broker has refused a filter."""
+        if self._asking.done():
+            self._asking.result()
 
-        Both requests go out together, since a message that matches an old filter and a new one comes twice.
-        """
-        stale = [name for name in self._outbox.recall("filters") if name not in filters]
-        self._outbox.note("filters", filters + stale)
-        await asyncio.gather(
-            self._marker.subscribe(self._connection, filters, sync), self._connection.unsubscribe(stale)
-        )
-        self._outbox.note("filters", filters)
-        self._connection.activity.set()
+    def caught_up(self, settled: bool) -> bool:
+        """Call it after each batch, until it is true. `settled` says that all that was taken is acknowledged."""
+        self.check()
+        if self._granted != self._wanted:
+            return False
+        if settled and not self._connection.pending:
+            self._marker.idle(self._connection)
+        if not self._marker.drained and (marker := self._marker.due()):
+            self._connection.publish(self._sync, marker, qos=1, retain=True)
+            self._connection.flush()
+        return self._marker.drained
+
+    async def _keep_asking(self) -> None:
+        while True:
+            await self._changed.wait()
+            self._changed.clear()
+            await self._ask(self._wanted)
+
+    async def _ask(self, filters: list[str]) -> None:
+        """Both requests go out together, since a message that matches an old filter and a new one comes twice."""
+        connection = self._connection
+        stale = [name for name in dict.fromkeys(await self._recall()) if name not in filters]
+        await self._note(filters + stale)
+        await asyncio.gather(self._marker.subscribe(connection, filters, self._sync), connection.unsubscribe(stale))
+        await self._note(filters)
+        self._granted = filters
+        connection.activity.set()

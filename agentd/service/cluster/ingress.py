@@ -22,8 +22,7 @@ from agentd.service.marker import Marker
 from agentd.service.mqtt import Connection, connect
 from agentd.service.packets import Message
 from agentd.service.stream import BATCH, TICK
-from agentd.service.subscription import window_of
-from agentd.service.tasks import beside
+from agentd.service.subscription import Subscription, window_of
 from agentd.service.topics import Topics
 
 Items = list[tuple[int, inbox.Item]]  # each with its partition
@@ -58,18 +57,15 @@ class Ingress:
         await self._post.leases.until_safe(self._key)
         spec = self._spec
         async with connect(spec.mqtt, self._client_id, None, spec.limits.payload, window_of(spec)) as connection:
-            self._marker.begin()
-            try:
-                # Beside, since the broker's answer may be behind more messages than the connection holds.
-                async with beside(self._subscribe(connection)) as (subscribing,):
-                    while not self.leaving:
-                        await self._turn(connection)
-                        if not self.online and subscribing.done():
-                            subscribing.result()
-                            self._catch_up(connection)
+            subscription = Subscription(connection, self._marker, self._topics.sync, self._recall, self._note)
+            subscription.follow(self._filters)
+            async with subscription.kept():
+                while not self.leaving:
+                    await self._turn(connection)
+                    if not self.online and subscription.caught_up(settled=True):
+                        self.online = True
+                        self._post.changed.set()
                 await self._pass_on(connection, connection.take(connection.pending))  # those at QoS 0 would be lost
-            finally:
-                self._marker.connection_lost()
 
     async def _turn(self, connection: Connection) -> None:
         with suppress(TimeoutError):
@@ -80,32 +76,15 @@ class Ingress:
             raise connection.lost
         await self._pass_on(connection, connection.take(BATCH))
 
-    async def _subscribe(self, connection: Connection) -> None:
-        """The session keeps an earlier file's filters, and a message that matches two may be delivered twice."""
-        engine, key = self._post.engine, f"filters.{self._key}"
+    async def _recall(self) -> list[str]:
+        """The filters that the session may have. If it was a single daemon's, those of other ingresses too."""
+        engine = self._post.engine
+        stored, _ = await engine.patiently(lambda: engine.get(leases.BUCKET, f"filters.{self._key}"))
+        return (msgpack.unpackb(stored) if stored else []) + self._foreign
 
-        async def note(filters: list[str]) -> None:
-            await engine.patiently(lambda: engine.put(leases.BUCKET, key, msgpack.packb(filters)))
-
-        stored, _ = await engine.patiently(lambda: engine.get(leases.BUCKET, key))
-        before = msgpack.unpackb(stored) if stored else []
-        stale = [name for name in dict.fromkeys(before + self._foreign) if name not in self._filters]
-        if before != self._filters:
-            await note(self._filters + stale)
-        subscribing = self._marker.subscribe(connection, self._filters, self._topics.sync)
-        await asyncio.gather(subscribing, connection.unsubscribe(stale))
-        if before != self._filters:
-            await note(self._filters)
-
-    def _catch_up(self, connection: Connection) -> None:
-        if not connection.pending:
-            self._marker.idle(connection)
-        if self._marker.drained:
-            self.online = True
-            self._post.changed.set()
-        elif marker := self._marker.due():
-            connection.publish(self._topics.sync, marker, qos=1, retain=True)
-            connection.flush()
+    async def _note(self, filters: list[str]) -> None:
+        engine = self._post.engine
+        await engine.patiently(lambda: engine.put(leases.BUCKET, f"filters.{self._key}", msgpack.packb(filters)))
 
     async def _pass_on(self, connection: Connection, messages: list[Message]) -> None:
         if not messages:
