@@ -63,8 +63,9 @@ def _spec(path: Path, section: AgentSection, strength: float | None) -> Spec:
     beliefs, numbers = build_beliefs(section.beliefs, model)
     inputs = build_inputs(section.inputs, model, section.expires, section.step)
     check_inputs(inputs, model)
-    if section.cluster and model.logistics:
-        raise Mistake("workers cannot merge `logistic` weights; use tables (`agentd init --tables-only`)", "cluster")
+    if section.cluster and section.cluster.partitions > 1 and section.learning.enabled and model.logistics:
+        fixes = "set cluster.partitions: 1 or learning.enabled: false, or use tables (`agentd init --tables-only`)"
+        raise Mistake(f"workers cannot merge `logistic` weights; {fixes}", "cluster")
     if section.home_assistant and section.mqtt.format != "json":
         raise Mistake("Home Assistant reads JSON only; remove mqtt.format, or home_assistant", "home_assistant")
     return Spec(

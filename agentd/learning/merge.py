@@ -19,10 +19,9 @@ from agentd.learning.drift import widen
 from agentd.learning.effective import derive_row
 from agentd.learning.entity_table import EntityTable
 from agentd.learning.fading import EPOCHS
-from agentd.learning.gaussian.gaussians import TALLIES
 from agentd.learning.learner import Learner
 from agentd.learning.merge_entities import follow_sums, gathered, is_by_entity, sums_of
-from agentd.learning.merge_gaussians import Follower, Summed, is_tally, summed
+from agentd.learning.merge_gaussians import Follower, Summed, is_tally, shared_tallies, summed
 from agentd.learning.names import name_of
 from agentd.learning.pointers import pointer_to
 from agentd.learning.policy import Policy
@@ -50,11 +49,10 @@ class Share(NamedTuple):
         books = learner.books
         books.settle()
         tables = take_out(books.by_name, list(range(len(books.families))))
-        gaussians = learner.gaussians.sheets if learner.gaussians else []
         return cls(
             float(books.counts.clock["time"][0]),
             [each for each in tables if len(each.combinations)],
-            whole(sheet for sheet in gaussians if sheet.name.startswith(TALLIES)),
+            whole(shared_tallies(learner.gaussians) if learner.gaussians else []),
             {table.sheet.name: sums_of(table).tobytes() for table in _entity_tables(learner)},
         )
 
@@ -129,7 +127,7 @@ def merged_sheets(learners: Sequence[Learner]) -> list[Sheet]:
 
 
 def merged_beside(model: Model, policy: Policy, states: Sequence[Saved]) -> dict[str, Sheet]:
-    """What stored states have learned beside their tables: Gaussians, and each entity's own steps."""
+    """What stored states have learned beside their tables: Gaussians, logistic rules, and each entity's own steps."""
     found = by_name(states).items()
     sheets = {name: summed(parts, policy.half_life) for name, parts in found if is_tally(parts[0])}
     if model.gaussians:

@@ -1,4 +1,7 @@
-"""The Gaussians of several learners, as one. Moments add exactly; blocks of steps and slivers approximately."""
+"""The Gaussians of several learners, as one. Moments add exactly; blocks of steps and slivers approximately.
+
+A logistic rule's weights have no sum, so only one learner may have learned them.
+"""
 
 import math
 from collections.abc import Collection, Sequence
@@ -10,7 +13,7 @@ from agentd.learning.ageing import left_at_newest
 from agentd.learning.frames import Frames
 from agentd.learning.gaussian.arrays import BLOCKS, SLIVERS, Normals
 from agentd.learning.gaussian.fit import merge
-from agentd.learning.gaussian.gaussians import Gaussians
+from agentd.learning.gaussian.gaussians import TALLIES, Gaussians
 from agentd.learning.gaussian.slivers import (
     COUNT,
     HIGH,
@@ -23,6 +26,7 @@ from agentd.learning.gaussian.slivers import (
     present_bins,
 )
 from agentd.learning.learner import Learner
+from agentd.learning.logistic.regression import WEIGHTS, cases_in
 from agentd.learning.policy import Policy
 from agentd.model.model import Model
 from agentd.model.parameters import Parameters
@@ -33,12 +37,20 @@ _KEPT_EDGES = SLIVERS // 3
 
 
 def is_tally(sheet: Sheet) -> bool:
-    """One Gaussian's: in use, a backup, or kept aside."""
-    return "moments" in sheet.columns
+    """One Gaussian's, or one logistic rule's: in use, a backup, or kept aside."""
+    return "moments" in sheet.columns or "covariance" in sheet.columns
+
+
+def shared_tallies(gaussians: Gaussians) -> list[Sheet]:
+    """Those in use. Weights that have seen no case are only a prior."""
+    weights = [sheet for sheet in gaussians.sheets if sheet.name.startswith(WEIGHTS) and cases_in(sheet)]
+    return [sheet for sheet in gaussians.sheets if sheet.name.startswith(TALLIES)] + weights
 
 
 def summed(parts: Sequence[Sheet], half_life: float | None) -> Sheet:
     """Of the same Gaussian, each faded as far as the newest."""
+    if "covariance" in parts[0].columns:
+        return max(parts, key=cases_in)
     total = Sheet(parts[0].name, parts[0].blank, parts[0].size, parts[0].layout)
     tallies = [{column: array[: part.size] for column, array in part.columns.items()} for part in parts]
     clocks = np.array([tally["series"]["clock"][-1] for tally in tallies])
@@ -83,6 +95,14 @@ class Follower(Summed):
     @property
     def sheets(self) -> list[Sheet]:
         return self._own.sheets
+
+    def follow(self, sums: Saved) -> list[Sheet]:
+        for sheet, own in zip(super().sheets, self._own.sheets, strict=True):
+            if sheet.name.startswith(WEIGHTS):
+                sheet.fill(sums.get(sheet.name, own))
+        for variable in self.regressions:
+            self._parameters.touch(variable)
+        return super().follow(sums)
 
     def run(self, frames: Frames, entities: int, paused: np.ndarray) -> Frames:
         self._own.run(frames, entities, paused)
