@@ -73,15 +73,8 @@ def application(daemon: "Daemon") -> web.Application:
     app = web.Application(middlewares=[check_host])
     app.on_response_prepare.append(add_headers)
     app.add_routes([web.get("/healthz", health), web.get("/readyz", readiness), web.get("/metrics", scrape)])
-    if daemon.spec.cluster:
-        app.add_routes([web.get("/", _no_page)])
-    else:
-        Page(daemon, onlooker).join(app)
+    Page(daemon, onlooker).join(app)
     return app
-
-
-async def _no_page(request: web.Request) -> web.Response:
-    return web.Response(status=501, text="a worker of a cluster has no live page; see /readyz and /metrics\n")
 
 
 def answers_to(http: Http, header: str) -> bool:

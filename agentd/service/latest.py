@@ -1,7 +1,7 @@
 """What was last published of each entity, kept for the page and the metrics, which so need no inference to list it."""
 
 import time
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,7 +38,7 @@ class Latest:
         columns = int(self.starts[-1])
         blank = {"p": np.zeros(columns), "sd": np.zeros(columns, np.float32), "status": np.int8(UNPUBLISHED)}
         self.sheet = Sheet("", blank | {"doubt": np.float32(-1), "stale": np.zeros(len(self.watched), np.bool_)})
-        self.trail = Trail(columns, 0 if agent.spec.cluster else _TRAIL_BYTES)  # only the page shows it
+        self.trail = Trail(columns, _TRAIL_BYTES // (agent.spec.cluster.partitions if agent.spec.cluster else 1))
         self._waiting: list[Beliefs] = []
         self._count, self._settled = 0, 0.0
 
@@ -99,6 +99,14 @@ class Onlooker:
             latest.settle()
         return list(self._latest.values())
 
+    def scores(self) -> dict[str, dict[str, float]]:
+        """By belief, pooled over the daemon's agents."""
+        scored = defaultdict(list)
+        for agent in self._daemon.agents:
+            for name, own in agent.learner.scores().items():
+                scored[name].append(own)
+        return {name: _pooled(parts) for name, parts in scored.items()}
+
     def _of(self, agent: Agent) -> Latest:
         if agent not in self._latest:
             self._latest = {each: self._latest[each] for each in self._daemon.agents if each in self._latest}
@@ -113,3 +121,9 @@ class Onlooker:
             self.events.append((self._daemon.clock.now, event))
             if event["event"] == "drift":
                 self.drifts[event["variable"]] += 1
+
+
+def _pooled(scores: list[dict[str, float]]) -> dict[str, float]:
+    cases = sum(own["cases"] for own in scores)
+    means = scores[0].keys() - {"cases", "curve"}
+    return {"cases": cases} | {key: sum(own[key] * (own["cases"] / cases) for own in scores) for key in means}

@@ -1,7 +1,6 @@
 """Prometheus metrics, worked out when they are scraped."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import accumulate, product
 from typing import TYPE_CHECKING
@@ -62,7 +61,7 @@ class Metrics(Collector):
         if parts := self._onlooker.latest():
             agents = [latest.agent for latest in parts]
             yield from _of_agents(agents, self._onlooker)
-            yield from _of_learning(agents)
+            yield from _of_learning(agents, self._onlooker)
             left_out = max(_entities(agents) - _room(parts[0]), 0) * series_per_entity(parts[0])
             yield GaugeMetricFamily("agentd_series_left_out", "Entities' series past metrics.max_series.", left_out)
             if not self._daemon.trouble:
@@ -124,23 +123,13 @@ def _of_agents(agents: list[Agent], onlooker: Onlooker) -> Iterator[Metric]:
     yield verdicts
 
 
-def _of_learning(agents: list[Agent]) -> Iterator[Metric]:
-    spec, scored = agents[0].spec, defaultdict(list)
-    for agent in agents:
-        for name, own in agent.learner.scores().items():
-            scored[name].append(own)
+def _of_learning(agents: list[Agent], onlooker: Onlooker) -> Iterator[Metric]:
+    spec, scores = agents[0].spec, onlooker.scores()
     for key, meaning in _SCORES.items():
-        yield _gauges(
-            f"agentd_score_{key}", meaning, "variable", {name: _pooled(own, key) for name, own in scored.items()}
-        )
+        yield _gauges(f"agentd_score_{key}", meaning, "variable", {name: own[key] for name, own in scores.items()})
     biased = {spec.model.nodes[variable].name: 0 for variable in spec.beliefs}
     biased |= {event["variable"]: 1 for agent in agents for event in agent.learner.biases()}
     yield _gauges("agentd_labels_biased", "1 while the variable's labels are known to be biased.", "variable", biased)
-
-
-def _pooled(scores: list[dict[str, float]], key: str) -> float:
-    cases = sum(own["cases"] for own in scores)
-    return cases if key == "cases" else sum(own[key] * (own["cases"] / cases) for own in scores)
 
 
 def _gauges(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:

@@ -32,6 +32,7 @@ class Site:
         self.rig, self.stats, self.observers, self.clock = rig, Stats(), [], SimpleNamespace(now=T)
         self.trouble, self.connected, self.lag, self.host, self.leases = None, True, 0.0, None, None
 
+    started = True
     agent = property(lambda self: self.rig.agent)
     agents = property(lambda self: [self.rig.agent])
     spec = property(lambda self: self.rig.agent.spec)

@@ -1,6 +1,7 @@
 """One partition at work: items from its inbox go through its own `Agent`, and change records into its log."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
@@ -68,6 +69,7 @@ class Partition:
         self._most = _FIRST_GUESS  # messages in one call to the agent; it follows their cost
         self._careful_until = 0, 0  # up to this position each message is committed alone
         self._poison: tuple[int, int] | None = None
+        self._behind = math.nan
 
     async def run(self) -> None:
         """After a fault it goes back to the last commit, and on one message at a time until it finds the cause."""
@@ -86,6 +88,11 @@ class Partition:
             finally:
                 self.online = False
                 self._post.shares.members.pop(self._number, None)
+
+    @property
+    def lag(self) -> float:
+        """While items are waiting, the seconds since the last that was handled reached the ingress."""
+        return _since(self._behind)
 
     @property
     def _careful(self) -> bool:
@@ -223,6 +230,7 @@ class Partition:
                     self._handle(*item, keep)
             except Exception as error:
                 raise _Failed(cursor.position) from error
+            self._behind = cursor.arrived if cursor.waiting else math.nan
             if self._careful:
                 return
 
@@ -247,6 +255,8 @@ class Partition:
         seconds = time.perf_counter() - began
         self._most = min(_fitting(len(observations.entity), seconds), 4 * self._most, BATCH)
         self._uncommitted += len(observations.entity)
+        if not math.isnan(self._cursor.arrived):
+            self._post.stats.latency_seconds.observe(_since(self._cursor.arrived), len(observations.entity))
         self._pace_visits(output, seconds)
         self._post.stats.limits["entities"] += len(output.refused)
         for position, reason in [*output.refused, *((position, TOO_LATE) for position in output.too_late)]:
@@ -275,6 +285,11 @@ class Partition:
     async def _append(self, change: bytes) -> None:
         await self._log.commit(change, lambda: [*self._sheets(), *self._aside])
         await self._post.leases.until_safe(self._key)  # decisions follow, and a successor's must not be replaced
+
+
+def _since(arrived: float) -> float:
+    """The ingress may be on another machine, whose clock is ahead."""
+    return 0.0 if math.isnan(arrived) else max(time.time() - arrived, 0.0)
 
 
 def _fitting(count: int, seconds: float) -> int:

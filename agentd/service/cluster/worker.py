@@ -21,6 +21,7 @@ from agentd.service.cluster.post import Post
 from agentd.service.cluster.shift import Shift
 from agentd.service.daemon import Daemon, client_id
 from agentd.service.logs import log
+from agentd.service.stream import TICK
 from agentd.service.tasks import beside, until_one_ends
 
 
@@ -48,8 +49,17 @@ class Worker(Daemon):
 
     @property
     def agents(self) -> list[Agent]:
+        return [partition.agent for partition in self._partitions]
+
+    @property
+    def lag(self) -> float | None:
+        return max((partition.lag for partition in self._partitions), default=None)
+
+    @property
+    def _partitions(self) -> list[Partition]:
+        """Those that have read their state."""
         jobs = self._shift.jobs.values() if self._shift else ()
-        return [job.agent for job in jobs if isinstance(job, Partition) and job.publisher]
+        return [job for job in jobs if isinstance(job, Partition) and job.publisher]
 
     @property
     def leases(self) -> dict[str, int]:
@@ -81,10 +91,16 @@ class Worker(Daemon):
             self._started = True
             self.on_new_agent()
             serving = self._serve(lambda: self._serve_one_shift(engine))
-            await until_one_ends(serving, self._reloads(self._adopt), self._overdue())
+            await until_one_ends(serving, self._keep_time(), self._reloads(self._adopt), self._overdue())
         if self._refusal:
             raise self._refusal
         log.info("stopped")
+
+    async def _keep_time(self) -> None:
+        """For the page and the metrics. Each partition has a clock of its own."""
+        while True:
+            self.clock.advance(frozen_after=math.inf)
+            await asyncio.sleep(TICK)
 
     def _fixed_settings(self, new: Spec, old: Spec) -> dict[str, tuple[Any, Any]]:
         connection = {"mqtt": (new.mqtt, old.mqtt), "home_assistant": (new.home_assistant, old.home_assistant)}

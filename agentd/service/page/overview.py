@@ -15,19 +15,24 @@ if TYPE_CHECKING:
 LISTED = 50  # entities, or topics
 
 
-def overview(daemon: "Daemon", onlooker: Onlooker, latest: Latest, search: str) -> dict[str, Any]:
-    agent = latest.agent
-    rows = _matching(latest, search)
+def overview(daemon: "Daemon", onlooker: Onlooker, search: str) -> dict[str, Any]:
+    """A cluster's worker has a part for each partition that it holds."""
+    spec, parts = daemon.spec, onlooker.latest()
+    total = sum(len(latest.agent.entities) for latest in parts)
+    matching = [(latest, _matching(latest, search)) for latest in parts]
+    doubtful = [(doubt, part, row) for part, rows in matching for doubt, row in _most_doubtful(part, rows, search)]
+    doubtful.sort(key=lambda each: -each[0])
     return {
-        "name": agent.spec.name,
+        "name": spec.name,
+        "partitions": spec.cluster and {"held": len(parts), "all": spec.cluster.partitions},
         "trouble": daemon.trouble,
         "now": daemon.clock.now,
         "messages": daemon.stats.messages,
-        "total": len(agent.entities),
-        "topics": [] if len(agent.entities) else _topics(agent.spec),
-        "matching": len(rows),
-        "entities": [_entry(latest, row) for row in _most_doubtful(latest, rows, search)],
-        "scores": agent.learner.scores(),
+        "total": total,
+        "topics": [] if total else _topics(spec),
+        "matching": sum(len(rows) for _, rows in matching),
+        "entities": [_entry(latest, row) for _, latest, row in doubtful[:LISTED]],
+        "scores": onlooker.scores(),
         "rejections": list(reversed(daemon.stats.rejections)),
         "events": [(time, event["event"], event["reason"]) for time, event in reversed(onlooker.events)],
     }
@@ -45,11 +50,11 @@ def _matching(latest: Latest, search: str) -> np.ndarray:
     return rows[np.array([wanted in name.casefold() for name in names], np.bool_)]
 
 
-def _most_doubtful(latest: Latest, rows: np.ndarray, search: str) -> list[int]:
+def _most_doubtful(latest: Latest, rows: np.ndarray, search: str) -> list[tuple[float, int]]:
     """The entity of just that name goes first, or `pump-1` could be lost behind `pump-10` and its like."""
     doubt = np.where(rows == latest.agent.entities.row(search.strip()), np.inf, latest.sheet["doubt"][rows])
     first = np.sort(np.argpartition(-doubt, LISTED)[:LISTED]) if len(rows) > LISTED else np.arange(len(rows))
-    return rows[first[np.argsort(-doubt[first], kind="stable")]].tolist()
+    return list(zip(doubt[first].tolist(), rows[first].tolist(), strict=True))
 
 
 def _entry(latest: Latest, row: int) -> dict[str, Any]:

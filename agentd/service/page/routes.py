@@ -26,7 +26,7 @@ MAX_WAITING = 64  # requests
 _CLICK_CREDIT = 0.4  # seconds
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
-Answer = Callable[[Latest, Mapping[str, str]], Awaitable[dict[str, Any]]]
+Answer = Callable[[Mapping[str, str]], Awaitable[dict[str, Any]]]
 
 
 class Page:
@@ -68,25 +68,35 @@ class Page:
 
     async def _respond(self, answer: Answer, request: web.Request) -> web.Response:
         """A refusal is part of a document, since an entity or a variable may go while a page shows it."""
-        latest = next(iter(self._onlooker.latest()), None)
         try:
-            document = await answer(latest, request.query) if latest else {"error": "the daemon is starting"}
+            document = await answer(request.query) if self._daemon.started else {"error": "the daemon is starting"}
         except BadInput as error:
             document = {"error": str(error).encode(errors="replace").decode()}
         return _json(document)
 
-    async def _overview(self, latest: Latest, query: Mapping[str, str]) -> dict[str, Any]:
+    async def _overview(self, query: Mapping[str, str]) -> dict[str, Any]:
         with self._pace.charging():
-            return overview(self._daemon, self._onlooker, latest, query.get("search", ""))
+            return overview(self._daemon, self._onlooker, query.get("search", ""))
 
-    async def _entity(self, latest: Latest, query: Mapping[str, str]) -> dict[str, Any]:
+    async def _entity(self, query: Mapping[str, str]) -> dict[str, Any]:
         async with self._viewing:
             with self._pace.charging():
-                snapshot = take_snapshot(latest, _wish(query), self._daemon.clock.now)
+                wish = _wish(query)
+                latest = self._holder_of(wish.entity)
+                snapshot = take_snapshot(latest, wish, self._daemon.clock.now)
             if not self._viewer or self._viewer.spec is not latest.agent.spec:
                 self._viewer = Viewer(latest.agent.spec)
             view = self._pace.charging()(self._viewer.view)
             return await asyncio.get_running_loop().run_in_executor(self._thread, view, snapshot)
+
+    def _holder_of(self, entity: str) -> Latest:
+        parts = self._onlooker.latest()
+        if not self._daemon.spec.cluster:
+            return parts[0]
+        for latest in parts:
+            if latest.agent.entities.row(entity):
+                return latest
+        raise BadInput(f"this worker holds no entity {quote(entity)}; it may be on the page of another")
 
 
 def _wish(query: Mapping[str, str]) -> Wish:

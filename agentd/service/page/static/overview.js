@@ -4,7 +4,7 @@ import { h, show } from "./dom.js";
 import { bar, count, number, percent, statusTags, table, tag } from "./parts.js";
 
 export function showOverview(overview, chosen) {
-  const { name, total, matching, entities, messages } = overview;
+  const { name, total, matching, entities, messages, partitions } = overview;
   show("agent", name);
   show(
     "traffic",
@@ -12,6 +12,7 @@ export function showOverview(overview, chosen) {
     messages.rejected > 0 && `, ${count(messages.rejected)} rejected`,
     messages.ignored > 0 && `, ${count(messages.ignored)} ignored`,
   );
+  show("scope", partitions && scope(partitions));
   const listed = entities.length < matching ? `${entities.length} of ${count(matching)}` : count(matching);
   show(
     "count",
@@ -23,6 +24,11 @@ export function showOverview(overview, chosen) {
   );
   show("scores", scores(Object.entries(overview.scores)));
   show("troubles", troubles(overview));
+}
+
+function scope({ held, all }) {
+  const whose = `This worker holds ${held} of ${all} partitions, and shows their entities and scores.`;
+  return h("p.muted", whose, " Tables are the whole fleet's, but their cases are those of the entity's partition.");
 }
 
 /** What to check while no message has made an entity. */
