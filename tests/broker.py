@@ -18,9 +18,9 @@ from pathlib import Path
 import msgpack
 import paho.mqtt.client as paho
 import pytest
-from aiohttp.test_utils import unused_port as free_port
 
 from tests.needs import program
+from tests.ports import free_port
 
 PATIENCE = 120  # seconds; a first run compiles kernels
 

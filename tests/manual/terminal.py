@@ -42,7 +42,7 @@ class Terminal(ExitStack):
         """What the command prints; None if it is not run, or goes on in the background."""
         if not line.partition("#")[0].strip() or any(re.match(pattern, line) for pattern in NOT_RUN):
             return None
-        line = re.sub(r"--seconds \d+", "--seconds 0.5", line)
+        line = re.sub(r"--seconds \d+", "--seconds 2" if "--mqtt" in line else "--seconds 0.5", line)
         line = re.sub(r"(?:localhost|127\.0\.0\.1):(\d+)", lambda found: f"127.0.0.1:{self._port(found[1])}", line)
         words = shlex.split(line, comments=True)
         if words[0] == "export":

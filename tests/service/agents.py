@@ -1,6 +1,8 @@
 """The agent that the daemon's tests run."""
 
+from agentd.agentfile.reader import read_agent
 from agentd.network.tables import tables_document
+from agentd.service.orders import order_learning
 from agentd.service.sources import load
 
 OFFICE = """
@@ -37,6 +39,11 @@ def case(number):
 def cases(agent, variable="occupied"):
     """How many cases the state file has for a variable."""
     return sum(row["cases"] for row in tables_document(load(agent))["variables"][variable]["rows"])
+
+
+def commit(agent):
+    """Returns when all that the daemon has handled is stored. It replies to an ask before that, to an order after."""
+    order_learning(read_agent(agent), "resume", None)
 
 
 def settle(client, name="settled"):

@@ -16,7 +16,7 @@ from agentd.service.clock import Clock
 from agentd.service.marker import TakenOver
 from agentd.service.orders import order_learning, order_restore
 from agentd.service.store import Store
-from tests.broker import Client, Mosquitto, wait_until
+from tests.broker import PATIENCE, Client, Mosquitto, wait_until
 from tests.service.agents import BASE, HEATING, OFFICE, PROBE, case, cases, settle
 
 
@@ -105,10 +105,10 @@ def test_a_full_disk_stops_acknowledgements_until_there_is_space(daemon, client)
 def test_the_newer_of_two_daemons_with_one_name_leaves(serve, client, tmp_path):
     first = serve(OFFICE)
     second = serve(OFFICE, ready=False, STATE=tmp_path / "second.db")
-    second.join(60)
+    second.join(PATIENCE)
     with pytest.raises(TakenOver):
         second.raise_its_error()
-    assert first.service.stats.takeovers >= 1
+    wait_until(lambda: first.service.stats.takeovers >= 1, "the first to notice")
     first.wait_ready()
 
 
@@ -133,7 +133,13 @@ def test_without_the_marker_it_drains_the_backlog_and_gets_ready_under_traffic(
         for number in range(101):
             client.publish(f"{BASE}/observe/hall", {"values": {"motion": number % 2 == 0}, "id": number})
         running = serve(OFFICE + HEATING, ready=False)
-        wait_until(lambda: client.publish("pir/porch", "on") or not running.service.trouble, "readiness")
+
+        def ready_after_a_message():
+            client.publish("pir/porch", "on")
+            time.sleep(0.05)  # the pace of the traffic, between whose messages a commit and a ping must fit
+            return not running.service.trouble
+
+        wait_until(ready_after_a_message, "readiness")
         assert client.expect(f"{BASE}/decision/hall/heating")["last_id"] == "100"
         running.stop()
     assert "sync topic" in caplog.text
@@ -202,7 +208,7 @@ def test_a_bad_file_leaves_the_old_agent_running(serve, client, caplog):
     running = serve(OFFICE)
     for text, cause in [("variables: [", "office.yaml"), (OFFICE.replace("name: office", "name: shop"), "restart")]:
         running.reload(text)
-        assert cause in caplog.text
+        wait_until(lambda cause=cause: cause in caplog.text, cause)
         assert settle(client)["status"]
     assert running.service.stats.reloads["refused"] == 2
 

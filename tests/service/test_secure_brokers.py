@@ -8,7 +8,7 @@ from agentd.agentfile.daemon import Mqtt
 from agentd.errors import BadInput
 from agentd.service.credentials import check_files
 from agentd.service.mqtt import Disconnected, connect
-from tests.broker import Mosquitto, free_port
+from tests.broker import Mosquitto, free_port, listening, wait_until
 from tests.needs import program
 from tests.service.agents import OFFICE
 
@@ -42,6 +42,7 @@ def ports(keys):
     listeners["wss"] = f"{websockets}\n{tls}"
     settings = "".join(f"listener {ports[name]} 127.0.0.1\n{lines}\n" for name, lines in listeners.items())
     with Mosquitto(keys, f"password_file {keys}/users\n{settings}") as broker:
+        wait_until(lambda: all(map(listening, ports.values())), "every listener")
         yield {"mqtt": broker.port, **ports}
 
 

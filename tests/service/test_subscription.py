@@ -7,7 +7,7 @@ import pytest
 
 from agentd.ingest.sparkplug import Payload
 from tests.broker import Client, wait_until
-from tests.service.agents import BASE, HEATING, OFFICE, case, cases, settle
+from tests.service.agents import BASE, HEATING, OFFICE, case, cases, commit, settle
 
 SPARKPLUG = OFFICE.replace(
     '{topic: "pir/{entity}"}', '{topic: "spBv1.0/plant/DDATA/edge/{entity}", format: sparkplug, value: Motion}'
@@ -18,12 +18,15 @@ SPARKPLUG = OFFICE.replace(
 def test_more_than_twenty_are_in_flight_but_no_more_than_ids_are_remembered(serve, client, slow_disk, ids, window):
     running = serve(OFFICE, LIMITS__IDS=ids)
     accepted = running.service.stats.messages
+    settle(client)  # or markers, of which a slow start sends several, could hold places
+    commit(running.path)
+    before = accepted["accepted"]
     slow_disk.clear()
     try:
         for number in range(60):
             client.publish(f"{BASE}/learn", case(number))
-        wait_until(lambda: accepted["accepted"] >= min(window, 60) - 1)  # the marker may hold a place
-        assert accepted["accepted"] <= window
+        wait_until(lambda: accepted["accepted"] - before >= min(window, 60))
+        assert accepted["accepted"] - before <= window
     finally:
         slow_disk.set()
     wait_until(lambda: cases(running.path) == 60)

@@ -21,7 +21,9 @@ def test_a_grid_that_no_tree_holds_is_sampled_decided_and_asked(tmp_path, daemon
         client.publish("agentd/grid/observe/a", {"values": {"c34_35": state, "c35_34": state}, "id": number})
         belief = client.expect("agentd/grid/belief/a", lambda belief, id_=str(number): belief["last_id"] == id_)
         assert (belief["status"], belief["beliefs"]["c35_35"]["state"]) == ("approximate", state)
-        assert client.expect("agentd/grid/decision/a/move", lambda said: said["verdict"] == "act")["action"] == action
+        wanted = {"verdict": "act", "last_id": str(number)}.items()
+        decision = client.expect("agentd/grid/decision/a/move", lambda said, wanted=wanted: wanted <= said.items())
+        assert decision["action"] == action
     client.publish("agentd/grid/ask", {"id": "q", "targets": ["c35_35"], "entity": "a"})
     reply = client.expect("agentd/grid/reply/q")
     assert (reply["status"], reply["beliefs"]["c35_35"]["state"]) == ("approximate", "off")

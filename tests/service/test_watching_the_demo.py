@@ -91,6 +91,7 @@ def test_what_if_answers_by_mouse_and_keyboard_and_leaves_the_agent_alone(demo, 
     expect(page.locator("#supposing")).to_contain_text("no reading of vibration")
     page.keyboard.press("Escape")
     expect(page.locator("#why table")).not_to_contain_text("oil")
+    device.expect("agentd/pumps/belief/supposed")
     assert {tuple(heard.document["missing"]) for heard in device.on("+/+/+/supposed")} == {("temperature", "oil")}
 
 
@@ -177,7 +178,7 @@ def test_every_query_of_the_dashboard_returns_data_and_alerts_name_real_metrics(
         queries = [query.replace(name, value) for query in queries]
     with prometheus(tmp_path, json.dumps({"scrape_configs": [job]})) as ask:
         for query in queries:
-            wait_until(lambda query=query: any(series["value"][1] != "NaN" for series in ask(query)), query, 60)
+            wait_until(lambda query=query: any(series["value"][1] != "NaN" for series in ask(query)), query)
 
 
 def test_the_alert_rules_pass_their_cases():

@@ -9,6 +9,7 @@ from tests.broker import wait_until
 from tests.manual.pages import first
 from tests.needs import ROOT
 from tests.prometheus import prometheus
+from tests.service.agents import commit
 
 PUMPS, RULES = ROOT / "config" / "pumps.yaml", "deploy/prometheus/rules.yml"
 CALM, ROUGH = {"vibration": 2.1, "temperature": 55}, {"vibration": 5.1, "temperature": 75}
@@ -25,7 +26,8 @@ def test_a_sample_is_asked_for_only_where_it_could_change_the_action(daemon, cli
     assert [belief["p"]["worn"] for belief in beliefs] == pytest.approx([0.89, 0.64], abs=0.005)
     assert client.expect("pumps/+/sample")["entity"] == "between"
     client.publish("pumps/between/oil", "metal")
-    assert client.expect("agentd/pumps/decision/between/upkeep")["action"] == "service"
+    decision = client.expect("agentd/pumps/decision/between/upkeep", lambda made: made["verdict"] == "act")
+    assert decision["action"] == "service"
 
 
 def test_the_alert_fires_holds_while_the_sensors_are_silent_and_ends_with_the_repair(daemon, client, tmp_path):
@@ -64,6 +66,7 @@ def test_an_order_teaches_wear_at_once_and_the_other_hours_count_as_sound_a_mont
     def cases(mark):
         client.publish("agentd/pumps/ask", {"id": mark, "targets": ["bearing"]})
         client.expect(f"agentd/pumps/reply/{mark}")
+        commit(PUMPS)
         rows = cli("show", PUMPS, "vibration", "--json").json["variables"]["vibration"]["rows"]
         return {row["given"]["bearing"]: row["cases"] for row in rows}
 

@@ -7,6 +7,7 @@ import pytest
 
 from tests.manual.pages import first
 from tests.needs import ROOT
+from tests.service.agents import commit
 
 ROOMS = ROOT / "config" / "rooms.yaml"
 HEATING = "agentd/rooms/decision/study/heating"
@@ -88,6 +89,7 @@ def test_a_press_of_the_button_teaches_the_last_ten_minutes(study, client, cli):
     for action in ("single", "", "hold"):
         study.send(35, "button", action=action)
     study.at(40)
+    commit(ROOMS)
     rows = cli("show", ROOMS, "motion", "--json").json["variables"]["motion"]["rows"]
     assert {tuple(row["given"].values()): row["cases"] for row in rows if row["cases"]} == {("yes", "off"): 10}
 

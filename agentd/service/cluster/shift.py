@@ -135,7 +135,7 @@ class Shift:
     async def _end(self, key: str) -> None:
         task = self._tasks.pop(key)
         del self.jobs[key]
-        if not task.done():
+        if self._leases.holder(key) != self._leases.me:
             log.warning("lost a lease", lease=key)
             await cancel(task)
         elif error := task.exception():

@@ -1,16 +1,17 @@
 import asyncio
+from contextlib import suppress
 
 import pytest
 
 from agentd.agentfile.cluster import Cluster
 from agentd.errors import Failure
 from agentd.service.cluster import jetstream
+from tests.broker import PATIENCE
 from tests.jetstream import Nats
 from tests.service.test_secure_brokers import keys  # noqa: F401
 
 
-async def test_a_password_with_any_characters_goes_over_verified_tls(tmp_path, keys, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(jetstream, "TIMEOUT", 0.5)
+async def test_a_password_with_any_characters_goes_over_verified_tls(tmp_path, keys):  # noqa: F811
     tls = f'tls {{cert_file: "{keys}/broker.crt", key_file: "{keys}/broker.key"}}'
     with Nats(tmp_path, settings=f'{tls}\nauthorization {{user: agentd, password: "p@ss/w,rd"}}') as server:
 
@@ -43,16 +44,23 @@ async def test_a_request_that_nothing_will_answer_is_given_up(nats, monkeypatch,
 
 
 async def test_nodes_that_restart_keep_what_a_trim_has_left(tmp_path):
+    async def append(numbers):
+        for number in numbers:
+            with suppress(jetstream.Conflict):  # with an attempt that only seemed to time out
+                await engine.patiently(lambda number=number: engine.append("log", bytes([number]), number))
+
+    async def read_back():
+        if (span := await engine.span("log")) != range(3, 9):  # a new leader may be catching up
+            raise jetstream.Unavailable(f"the stream holds {span}")
+        return await engine.read("log", span)
+
     with Nats(tmp_path, 3) as nodes:
-        async with jetstream.connect(Cluster(url=nodes.url), "test") as engine:
+        async with jetstream.connect(Cluster(url=nodes.url), "test", PATIENCE) as engine:
             await engine.make_stream("log")
-            for number in range(5):
-                await engine.patiently(lambda number=number: engine.append("log", bytes([number])))
-            await engine.trim("log", 3)
-            for _ in range(3):  # so that every node's log shows the trim to be committed
-                await engine.patiently(lambda: engine.append("log", b"later"))
+            await append(range(5))
+            await engine.patiently(lambda: engine.trim("log", 3))
+            await append(range(5, 8))  # so that every node's log shows the trim to be committed
             for step in (nodes.kill, nodes.start):
                 for node in range(3):
                     step(node)
-            assert await engine.patiently(lambda: engine.read("log", range(3, 6))) == [b"\2", b"\3", b"\4"]
-            assert (await engine.span("log")).start == 3
+            assert await engine.patiently(read_back) == [bytes([number]) for number in range(2, 8)]

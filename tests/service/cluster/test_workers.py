@@ -3,6 +3,7 @@ import json
 import signal
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -18,7 +19,7 @@ from agentd.service.lesson import Lesson
 from agentd.service.orders import order_backup, order_learning, order_restore
 from agentd.service.sources import load
 from agentd.service.store import Locked
-from tests.broker import wait_until
+from tests.broker import PATIENCE, Client, wait_until
 from tests.jetstream import Nats
 from tests.service.agents import BASE, HEATING, OFFICE, case, cases, settle
 
@@ -30,7 +31,7 @@ def agent(tmp_path, nats, mosquitto):
     def write(text=OFFICE + HEATING, cluster=True, partitions=3, split=()):
         path = tmp_path / f"agent-{len(list(tmp_path.glob('*.yaml')))}.yaml"
         text += f"mqtt: {{url: '{mosquitto.url}'}}\nhttp: {{listen: off}}\nstate: {path.stem}.db\n"
-        settings = f"url: '{nats.url}', partitions: {partitions}, lease: 2s, merge: 0.1s, split: {list(split)}"
+        settings = f"url: '{nats.url}', partitions: {partitions}, merge: 0.1s, split: {list(split)}"
         path.write_text(text + (f"cluster: {{{settings}}}" if cluster else ""))
         return path
 
@@ -59,9 +60,12 @@ def send_cases(client, numbers):
         client.paho.publish(f"{BASE}/learn", json.dumps(case(number)), qos=1)
 
 
-def test_each_entity_has_its_metrics_on_the_worker_that_holds_it(agent, daemon, client):
+def test_each_entity_has_its_metrics_and_its_page_on_the_worker_that_holds_it(agent, daemon, client):
     def total(start):
         return sum(worker.metric(f"agentd_{start}") for worker in workers)
+
+    def page(worker, path):
+        return json.loads(worker.get(f"/api/{path}")[1])
 
     path = agent()
     workers = [daemon(path), daemon(path)]
@@ -71,6 +75,14 @@ def test_each_entity_has_its_metrics_on_the_worker_that_holds_it(agent, daemon, 
     wait_until(lambda: total("status{") == 12 and total("belief{") == pytest.approx(12), "every room's series")
     wait_until(lambda: total('cases{variable="occupied"') == 30, "the cases")
     assert all(0 < worker.metric("agentd_entities") < 12 for worker in workers)
+    assert total("latency_seconds_count") == 42 and "agentd_lag_seconds 0" in workers[0].get("/metrics")[1]
+    sent, overviews = time.time(), [page(worker, "overview") for worker in workers]
+    listed = [[entry["name"] for entry in overview["entities"]] for overview in overviews]
+    assert sorted(listed[0] + listed[1]) == sorted(f"room{room}" for room in range(12))
+    assert [overview["partitions"] for overview in overviews] == [{"held": 2, "all": 3}, {"held": 1, "all": 3}]
+    assert all(page(workers[0], f"entity?name={name}")["belief"]["state"] == "yes" for name in listed[0])
+    assert "page of another" in page(workers[0], f"entity?name={listed[1][0]}")["error"]
+    wait_until(lambda: page(workers[0], "overview")["now"] > sent, "the worker's clock to go on")
     workers.pop().stop()
     wait_until(lambda: total("status{") == total("entities") == 12, "the series to move")
 
@@ -178,15 +190,21 @@ async def test_a_message_that_breaks_the_agent_is_dropped_alone(agent, client, m
     assert cases(path) == 19
 
 
-async def test_a_worker_comes_back_with_its_broker_and_says_its_decisions_again(agent, client, mosquitto):
+async def test_a_worker_comes_back_with_its_broker_and_says_its_decisions_again(agent, mosquitto):
     path = agent(partitions=1)
 
+    def keep_session(paho):
+        """Or the worker could come back first, and be heard only as a retained message."""
+        paho._client_id, paho._clean_session = b"actuator", False
+
     def work():
-        client.publish("pir/hall", "on")
-        client.expect(f"{BASE}/decision/hall/heating")
-        mosquitto.stop()
-        mosquitto.start()
-        return wait_until(lambda: [each for each in client.on(f"{BASE}/decision/#") if not each.retained][1:])[0]
+        with Client(mosquitto.port, prepare=keep_session) as client:
+            client.publish("pir/hall", "on")
+            client.expect(f"{BASE}/decision/hall/heating")
+            settle(client)  # the broker has its acknowledgement, and will not send that decision again
+            mosquitto.stop()
+            mosquitto.start()
+            return wait_until(lambda: [each for each in client.on(f"{BASE}/decision/#") if not each.retained][1:])[0]
 
     assert (await beside(Worker(read_agent(path)), work)).document["action"] == "heat"
 
@@ -202,7 +220,7 @@ async def test_a_label_that_waits_for_its_partition_is_learned(agent, client, mo
         return await claim(log)
 
     monkeypatch.setattr(ChangeLog, "claim", late)
-    await beside(worker := Worker(read_agent(path)), lambda: wait_until(lambda: cases(path) >= 1, timeout=20))
+    await beside(worker := Worker(read_agent(path)), lambda: wait_until(lambda: cases(path) >= 1))
 
 
 async def test_other_variables_come_in_only_when_no_worker_runs(agent):
@@ -223,7 +241,8 @@ async def test_a_worker_reloads_without_going_offline_and_drops_the_old_filters(
         path.write_text(edited)
         before = worker.stats.reloads[outcome]
         loop.call_soon_threadsafe(worker.reload)
-        wait_until(lambda: worker.stats.reloads[outcome] > before and not worker.trouble)
+        wait_until(lambda: worker.stats.reloads[outcome] > before)
+        asyncio.run_coroutine_threadsafe(worker.wait_ready(), loop).result(PATIENCE)
 
     def work():
         send_cases(client, range(30))
@@ -279,6 +298,26 @@ async def test_tables_are_learned_once_into_a_stopped_cluster(agent, client, tmp
     learner = load(path).learner
     for room in range(6):
         assert learner.entity_tables.cases(learner.model.index["door"], f"room{room}")[0].sum() == 20
+
+
+@pytest.mark.parametrize("key", ["CLUSTER__URL", "STATE"])
+async def test_an_export_counts_nothing_twice_where_the_environment_says_where_the_state_is(
+    agent, client, cli, nats, tmp_path, monkeypatch, key
+):
+    def teach(numbers):
+        send_cases(client, numbers)
+        settle(client, f"s{numbers.start}")
+
+    monkeypatch.setenv(f"AGENTD_{key}", str(tmp_path / "shared.db") if key == "STATE" else nats.url)
+    monkeypatch.setenv("AGENTD_NAME", "office")
+    runner = Daemon if key == "STATE" else Worker
+    first, second, third = agent(cluster=False), tmp_path / "second.yaml", tmp_path / "third.yaml"
+    await beside(runner(read_agent(first)), lambda: teach(range(30)))
+    cli("export", first, second)
+    await beside(runner(read_agent(second)), lambda: teach(range(30, 40)))
+    cli("export", second, third)
+    assert [cases(path) for path in (first, second, third)] == [30, 10, 0]
+    assert load(third).ask("occupied").p[1] == pytest.approx((5 + 40) / (10 + 40))
 
 
 def test_what_a_cluster_cannot_do_is_refused(agent):
