@@ -40,6 +40,8 @@ spec:
             - {name: NATS_ROUTE_0, value: "nats://route:$(NATS_PASSWORD)@nats-0.nats:6222"}
             - {name: NATS_ROUTE_1, value: "nats://route:$(NATS_PASSWORD)@nats-1.nats:6222"}
             - {name: NATS_ROUTE_2, value: "nats://route:$(NATS_PASSWORD)@nats-2.nats:6222"}
+          resources:
+            requests: {cpu: 500m, memory: 512Mi}  # a pod that asks for nothing is evicted first
           readinessProbe:
             httpGet: {path: /healthz, port: 8222}
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}

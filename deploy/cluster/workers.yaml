@@ -49,3 +49,23 @@ spec:
         - {name: agent, configMap: {name: agentd}}
         - {name: kernels, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
+---
+# For Prometheus, which must scrape every worker: by the endpoints of this Service, or by the addresses of its name.
+apiVersion: v1
+kind: Service
+metadata: {name: agentd}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true  # or no alert could say that a worker is not ready
+  selector: {app: agentd}
+  ports:
+    - {name: http, port: 9642}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: agentd}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow  # while the broker is down no worker is ready, which must not hold up a drain
+  selector:
+    matchLabels: {app: agentd}
