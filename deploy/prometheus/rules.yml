@@ -9,9 +9,15 @@ groups:
         expr: agentd:trouble and on (job, instance, entity) agentd_stale_inputs == 0
 
       # When a sensor dies, the belief falls back towards the prior or goes away. Neither is a recovery, so the last
-      # belief from every sensor holds for a day. The two alerts below go on after that.
+      # belief from every sensor holds for a day. The two alerts below go on after that. In a cluster it gives way to
+      # that of the worker to which the entity has moved.
       - alert: EntityFailing
-        expr: agentd:trouble > 0.8 or last_over_time(agentd:trouble:with_every_sensor[1d]) > 0.8
+        expr: >-
+          agentd:trouble > 0.8
+          or (
+            last_over_time(agentd:trouble:with_every_sensor[1d]) > 0.8
+            unless on (job, entity, variable, state) agentd:trouble:with_every_sensor
+          )
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -37,6 +37,21 @@ tests:
     alert_rule_test:
       - {eval_time: 1h, alertname: EntityFailing, exp_alerts: *failing}
 
+  - name: a pump that moved to another worker and was repaired there looks healthy
+    interval: 1m
+    input_series:
+      - {series: 'agentd_belief{instance="a",entity="p1",variable="bearing",state="worn"}', values: 0.95x10 stale}
+      - {series: 'agentd_stale_inputs{instance="a",entity="p1"}', values: 0x10 stale}
+      - {series: 'agentd_belief{instance="b",entity="p1",variable="bearing",state="worn"}', values: _x11 0.95x9 0.05x50}
+      - {series: 'agentd_stale_inputs{instance="b",entity="p1"}', values: _x11 0x60}
+    alert_rule_test:
+      - eval_time: 19m
+        alertname: EntityFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: b, entity: p1, variable: bearing, state: worn}
+            exp_annotations: {summary: "p1: bearing is probably worn"}
+      - {eval_time: 1h, alertname: EntityFailing}
+
   - name: a pump that fails after it lost a sensor is reported
     interval: 1m
     input_series:
