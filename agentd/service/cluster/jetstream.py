@@ -15,6 +15,7 @@ from xxhash import xxh32_hexdigest
 from agentd.agentfile.cluster import Cluster
 from agentd.errors import BadInput, Failure
 from agentd.service.logs import log
+from agentd.service.tasks import until_one_ends
 
 try:
     import nats
@@ -96,10 +97,10 @@ class JetStream:
             self._give_up(*self._unanswered.values())
 
         options: dict[str, Any] = {**_CONNECTION, **self.settings.credentials, "tls": self._tls_context()}
-        connecting = self._client.connect(self.settings.servers, note, disconnected, **options)
         try:
             async with asyncio.timeout(None if math.isinf(self._patience) else 2 * TIMEOUT):
-                await connecting
+                # In a task, since it would try for ever after swallowing the timeout's one cancellation.
+                await until_one_ends(self._client.connect(self.settings.servers, note, disconnected, **options))
             await self._client.subscribe(_ELECTED, cb=elected)
         except (TimeoutError, OSError, nats.errors.Error):
             raise Failure(f"cannot connect to NATS at {self.settings.address}: {self._cause}") from None

@@ -9,6 +9,7 @@ from agentd.service.cluster import jetstream
 from tests.broker import PATIENCE
 from tests.jetstream import Nats
 from tests.service.test_secure_brokers import keys  # noqa: F401
+from tests.service.test_tasks import stubborn
 
 
 async def test_a_password_with_any_characters_goes_over_verified_tls(tmp_path, keys):  # noqa: F811
@@ -28,19 +29,29 @@ async def test_a_password_with_any_characters_goes_over_verified_tls(tmp_path, k
             await visit("p%40ss%2Fw%2Crd")
 
 
+async def test_connecting_is_given_up_even_if_the_client_swallows_the_cancellation(monkeypatch):
+    ended = []
+    monkeypatch.setattr(jetstream, "TIMEOUT", 0.01)
+    monkeypatch.setattr(jetstream.nats.NATS, "connect", lambda *_, **__: stubborn(ended))
+    with pytest.raises(Failure, match="cannot connect"):
+        async with jetstream.connect(Cluster(url="nats://127.0.0.1:1"), "test"):
+            pass
+    assert ended
+
+
 @pytest.mark.parametrize("event", ["election", "lost server"])
 async def test_a_request_that_nothing_will_answer_is_given_up(nats, monkeypatch, event):
     monkeypatch.setattr(jetstream, "TIMEOUT", 3600)
     async with jetstream.connect(Cluster(url=nats.url), "test") as engine:
         silent = await engine._client.subscribe(engine._name("log"))  # as a leader that has died
         appending = asyncio.create_task(engine.append("log", b""))
-        await silent.next_msg(60)
+        await silent.next_msg(PATIENCE)
         if event == "election":
             await engine._client.publish(f"$JS.EVENT.ADVISORY.STREAM.LEADER_ELECTED.{engine._name('log')}")
         else:
             nats.kill()
         with pytest.raises(jetstream.Unavailable):
-            await asyncio.wait_for(appending, 60)
+            await asyncio.wait_for(appending, PATIENCE)
 
 
 async def test_nodes_that_restart_keep_what_a_trim_has_left(tmp_path):
