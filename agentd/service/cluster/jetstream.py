@@ -1,6 +1,7 @@
 """One agent's streams and keys in JetStream. No other module touches nats-py."""
 
 import asyncio
+import logging
 import math
 import re
 import ssl
@@ -40,6 +41,9 @@ _CONNECTION: dict[str, Any] = {
     "ping_interval": 1,
     "max_outstanding_pings": 3,
 }
+
+# nats-py starts TLS behind its stream's back, so asyncio would warn at the end of every connection.
+logging.getLogger("asyncio").addFilter(lambda record: "eof_received() has no effect" not in str(record.msg))
 
 
 class Unavailable(Failure):
@@ -85,7 +89,7 @@ class JetStream:
     async def open(self) -> None:
         async def note(error: Exception) -> None:
             cause = getattr(error, "strerror", None) or str(error) or self._cause
-            if "Authorization" not in self._cause:  # the server then hangs up, which tells less
+            if not re.search("Authorization|certificate", self._cause):  # a hang-up, or a node that is down, tells less
                 self._cause = cause
             if not self._client.is_connected:
                 self._say(cause)

@@ -6,18 +6,18 @@ import pytest
 from agentd.agentfile.cluster import Cluster
 from agentd.errors import Failure
 from agentd.service.cluster import jetstream
-from tests.broker import PATIENCE
+from tests.broker import PATIENCE, free_port
 from tests.jetstream import Nats
 from tests.service.test_secure_brokers import keys  # noqa: F401
 from tests.service.test_tasks import stubborn
 
 
-async def test_a_password_with_any_characters_goes_over_verified_tls(tmp_path, keys):  # noqa: F811
+async def test_a_password_with_any_characters_goes_over_verified_tls(tmp_path, keys, caplog):  # noqa: F811
     tls = f'tls {{cert_file: "{keys}/broker.crt", key_file: "{keys}/broker.key"}}'
     with Nats(tmp_path, settings=f'{tls}\nauthorization {{user: agentd, password: "p@ss/w,rd"}}') as server:
 
         async def visit(password, **settings):
-            url = f"tls://agentd:{password}@127.0.0.1:{server.ports[0]}"
+            url = f"tls://agentd:{password}@127.0.0.1:{server.ports[0]},tls://127.0.0.1:{free_port()}"  # one is down
             async with jetstream.connect(Cluster(url=url, **settings), "test") as engine:
                 return await engine.has_bucket("none")
 
@@ -27,6 +27,7 @@ async def test_a_password_with_any_characters_goes_over_verified_tls(tmp_path, k
         assert "mistyped" not in str(refusal.value)
         with pytest.raises(Failure, match="certificate"):
             await visit("p%40ss%2Fw%2Crd")
+    assert "eof_received" not in caplog.text
 
 
 async def test_connecting_is_given_up_even_if_the_client_swallows_the_cancellation(monkeypatch):
