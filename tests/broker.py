@@ -22,7 +22,7 @@ import pytest
 from tests.needs import program
 from tests.ports import free_port
 
-PATIENCE = 120  # seconds; a first run compiles kernels
+PATIENCE = 600  # seconds; a first run compiles kernels, which takes minutes on a busy machine
 
 
 def listening(port):

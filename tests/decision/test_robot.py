@@ -7,6 +7,7 @@ import pytest
 
 from tests.broker import Client
 from tests.needs import ROOT
+from tests.service.agents import SLOW_CROSSING
 
 CROSSING = ROOT / "config" / "crossing.yaml"
 DECISION = "agentd/crossing/decision/r1/kerb"
@@ -31,21 +32,13 @@ def all_handled(client, mark):
 
 
 @pytest.fixture
-def variant(tmp_path):
-    """The example's text with some parts replaced."""
-
-    def make(**replacements):
-        text = CROSSING.read_text()
-        for key, value in replacements.items():
-            before, _, after = text.partition(f"{key}: ")
-            text = f"{before}{key}: {value}\n{after.partition(chr(10))[2]}"
-        return text
-
-    return make
+def crossing(daemon):
+    """Starts the example, in which only the times that a test sets are short."""
+    return lambda **settings: daemon(CROSSING, **SLOW_CROSSING | settings)
 
 
-def test_it_listens_then_looks_then_goes_and_in_a_hurry_just_goes(daemon, client):
-    daemon(CROSSING)
+def test_it_listens_then_looks_then_goes_and_in_a_hurry_just_goes(crossing, client):
+    crossing()
     report(client, hurry="no")
     assert decided(client, "refine", "stay")["refine"] == {"by": "observe", "variable": "sound"}
     request = client.expect("robot/r1/listen")
@@ -59,8 +52,9 @@ def test_it_listens_then_looks_then_goes_and_in_a_hurry_just_goes(daemon, client
     assert [heard.topic for heard in client.on("robot/#")] == ["robot/r1/listen", "robot/r1/look"]
 
 
-def test_it_does_not_drive_on_while_the_agent_is_thinking(daemon, client, variant):
-    daemon(variant(deadline="2s"))
+def test_it_does_not_drive_on_while_the_agent_is_thinking(daemon, client):
+    lasting = {key: value for key, value in SLOW_CROSSING.items() if key.endswith(("KEEPALIVE", "EXPIRES", "FRESH"))}
+    daemon(CROSSING, **lasting, DECISIONS__KERB__DEADLINE="2s")
     report(client, hurry="no", sound="quiet")
     decided(client, "act", "cross")
     report(client, sound="engine")
@@ -73,8 +67,8 @@ def test_it_does_not_drive_on_while_the_agent_is_thinking(daemon, client, varian
     assert len(client.on("robot/r1/look")) == 1
 
 
-def test_it_does_not_drive_on_when_the_agent_is_blind(daemon, client, variant):
-    daemon(variant(expires="1s", requires="[]"))
+def test_it_does_not_drive_on_when_the_agent_is_blind(crossing, client):
+    crossing(EXPIRES="1s", DECISIONS__KERB__REQUIRES="[]")
     report(client, hurry="yes")
     decided(client, "act", "cross")
     blind = decided(client, "act", "stay")
@@ -82,8 +76,8 @@ def test_it_does_not_drive_on_when_the_agent_is_blind(daemon, client, variant):
     assert not client.on("robot/#")
 
 
-def test_it_does_not_drive_on_when_the_agent_is_dead_nor_on_what_queued_meanwhile(daemon, client, mosquitto):
-    running = daemon(CROSSING)
+def test_it_does_not_drive_on_when_the_agent_is_dead_nor_on_what_queued_meanwhile(crossing, client, mosquitto):
+    running = crossing()
     report(client, hurry="yes")
     first, repeated = decided(client, "act", "cross"), decided(client, "act", "cross")
     assert seconds(first["valid_until"]) - seconds(first["time"]) == pytest.approx(1, abs=0.01)
@@ -103,8 +97,8 @@ def test_it_does_not_drive_on_when_the_agent_is_dead_nor_on_what_queued_meanwhil
         decided(late_joiner, "act", "cross")
 
 
-def test_it_does_not_drive_on_by_an_old_look(daemon, client):
-    daemon(CROSSING.read_text().replace("fresh: 3s", "fresh: 1s"))
+def test_it_does_not_drive_on_by_an_old_look(crossing, client):
+    crossing(DECISIONS__KERB__PROBES__SIGHT__FRESH="1s")
     report(client, hurry="no", sound="engine")
     client.expect("robot/r1/look")
     report(client, sight="clear")

@@ -31,6 +31,18 @@ PROBE = """    probes:
 
 BASE = "agentd/office"
 
+# config/crossing.yaml a hundred times slower. It decides alike, and no busy machine misses its deadlines.
+SLOW_CROSSING = {
+    "MQTT__KEEPALIVE": "200s",
+    "EXPIRES": "3000s",
+    "DECISIONS__KERB__DEADLINE": "400s",
+    "DECISIONS__KERB__DELAY_COST": '{hurry: {yes: 0.01, "*": 0.0005}}',
+    "DECISIONS__KERB__PROBES__SOUND__LATENCY": "50s",
+    "DECISIONS__KERB__PROBES__SOUND__FRESH": "400s",
+    "DECISIONS__KERB__PROBES__SIGHT__LATENCY": "150s",
+    "DECISIONS__KERB__PROBES__SIGHT__FRESH": "300s",
+}
+
 
 def case(number):
     return {"values": {"occupied": "yes", "motion": "on"}, "id": number}

@@ -275,8 +275,7 @@ def test_home_assistant_is_told_of_entities_and_of_their_end(serve, mosquitto, c
     client.expect(f"{BASE}/decision/hall/heating")
     running.reload(OFFICE + HEATING + "home_assistant: true\nlimits: {forget_after: 1ms}")
     client.expect(topic, lambda document: document is None)
-    settle(client)
-    assert set(retained(mosquitto, client)) == {f"{BASE}/status", f"{BASE}/sync"}
+    wait_until(lambda: set(retained(mosquitto, client)) == {f"{BASE}/status", f"{BASE}/sync"}, "the rest to be cleared")
 
 
 def test_the_embedded_broker_serves_the_same_topics(serve):

@@ -24,7 +24,7 @@ def demo(tmp_path_factory):
     command = [sys.executable, "-m", "agentd", "demo", "--port", "0"]
     with output.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
         try:
-            wait_until(lambda: "Broker:" in output.read_text() or process.poll() is not None, "the demo", 280)
+            wait_until(lambda: "Broker:" in output.read_text() or process.poll() is not None, "the demo")
             page, broker = re.findall(r"(?:http|mqtt)://\S+", output.read_text())[:2]
             yield page, int(broker.rpartition(":")[2])
         finally:

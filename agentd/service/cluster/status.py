@@ -53,6 +53,7 @@ class Status:
             if leases.workers == [leases.me]:
                 with suppress(Disconnected):
                     async with connect(self._post.spec.mqtt, will=(self._topic, b"offline")) as connection:
+                        log.info("now the only worker")
                         while set(leases.workers) <= {leases.me} and not connection.lost:
                             await asyncio.sleep(TICK)
                     log.info("no longer the only worker")

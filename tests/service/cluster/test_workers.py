@@ -55,6 +55,15 @@ def whole_cases(path):
     return cells["single"][cells["variable"] == 0].sum()
 
 
+def wait_for_will(worker, wanted):
+    """Only a worker that is alone has one, and it takes a moment to find out."""
+
+    def has_will():
+        return worker.log.rfind("now the only worker") > worker.log.rfind("no longer the only worker")
+
+    wait_until(lambda: has_will() == wanted, "the will to follow")
+
+
 def send_cases(client, numbers):
     for number in numbers:
         client.paho.publish(f"{BASE}/learn", json.dumps(case(number)), qos=1)
@@ -75,7 +84,7 @@ def test_each_entity_has_its_metrics_and_its_page_on_the_worker_that_holds_it(ag
     wait_until(lambda: total("status{") == 12 and total("belief{") == pytest.approx(12), "every room's series")
     wait_until(lambda: total('cases{variable="occupied"') == 30, "the cases")
     assert all(0 < worker.metric("agentd_entities") < 12 for worker in workers)
-    assert total("latency_seconds_count") == 42 and "agentd_lag_seconds 0" in workers[0].get("/metrics")[1]
+    assert total("latency_seconds_count") == 42 and "agentd_lag_seconds 0.0\n" in workers[0].get("/metrics")[1]
     sent, overviews = time.time(), [page(worker, "overview") for worker in workers]
     listed = [[entry["name"] for entry in overview["entities"]] for overview in overviews]
     assert sorted(listed[0] + listed[1]) == sorted(f"room{room}" for room in range(12))
@@ -95,14 +104,15 @@ def test_workers_that_are_paused_and_killed_lose_no_case_and_count_none_twice(ag
         client.publish(f"pir/room{room}", "on")
         client.expect(f"{BASE}/decision/room{room}/heating")
     send_cases(client, range(300))
+    wait_for_will(first, False)
     first.process.send_signal(signal.SIGSTOP)
     send_cases(client, range(200, 600))
     wait_until(lambda: whole_cases(path) >= 600)
-    times_joined = second.log.count("no longer the only worker")
+    wait_for_will(second, True)
     first.process.send_signal(signal.SIGCONT)
     first.wait_log("lost a lease")
     second.wait_log("gave up a lease")
-    second.wait_log("no longer the only worker", times_joined + 1)  # until then its death would end the cluster
+    wait_for_will(second, False)
     send_cases(client, range(600, 900))
     nats.stop()
     nats.start()
@@ -113,6 +123,8 @@ def test_workers_that_are_paused_and_killed_lose_no_case_and_count_none_twice(ag
         belief = client.expect(f"{BASE}/belief/room{room}", lambda belief: belief["last_id"] == "after")
         assert belief["missing"] == []  # the motion from before the takeovers still holds
     assert [heard.document for heard in client.on(f"{BASE}/status")] == ["online"]
+    wait_until(lambda: whole_cases(path) >= 1000, "the commit that follows the beliefs")
+    wait_for_will(first, True)
     first.kill()
     assert client.expect(f"{BASE}/status", lambda status: status == "offline")
     assert whole_cases(path) == 1000
