@@ -1,5 +1,6 @@
 """Variables fed from the agent's clock: the hour or the weekday, in local time."""
 
+import math
 from bisect import bisect_left
 from datetime import datetime, tzinfo
 
@@ -45,11 +46,12 @@ def state_at(week: np.ndarray, offsets: np.ndarray, time: float) -> tuple[int, f
             low = middle
         else:
             high = middle
-    offset = offsets[low, 1]
-    quarter = int(time // QUARTER + offset // QUARTER)
+    # In integers: the compiler would move a float's slow `//` to where callers pay for it without a calendar.
+    offset = math.floor(offsets[low, 1]) // QUARTER
+    quarter = math.floor(time) // QUARTER + offset
     state = week[(quarter + _EPOCH) % WEEK]
     ahead = 1
     while ahead < WEEK and week[(quarter + ahead + _EPOCH) % WEEK] == state:
         ahead += 1
-    change = (quarter + ahead - offset // QUARTER) * QUARTER
+    change = float((quarter + ahead - offset) * QUARTER)
     return state, min(change, offsets[high, 0]) if high < len(offsets) else change
