@@ -204,7 +204,11 @@ class Books:
         counts.place[new] = counts.clock["cells"][0] + np.arange(len(new)) * len(states)
         counts.clock["cells"] += len(new) * len(states)
         cells = counts.place[keys, None] + states
-        counts.cells["variable"][cells], counts.cells["state"][cells] = variable, states
+        counts.cells["variable"][cells], counts.cells["state"][cells], counts.cells["lease"][cells] = (
+            variable,
+            states,
+            0,
+        )
         counts.cells["key"][cells], counts.cells_dirty[cells] = keys[:, None] - family["first_key"], True
         return cells
 

@@ -46,6 +46,7 @@ CELL = record(
     partial_weight="f8",  # N and Q of the partly observed steps
     partial_squares="f8",
     effective="f8",  # the cases that the row has learned
+    lease="f8",  # steps for which `dependence` and `expected` stay as they are
 )
 TABLE = record(
     block=("i8", BLOCKS),  # which block each slot holds, in order: its steps, shifted right by `level`
@@ -72,7 +73,7 @@ PACE = record(
     events="i8",  # waiting
     frozen="?",
     unscored="?",  # labels are left out of the running scores
-    defers="?",  # independent cases are counted, and their rows derived later
+    defers="?",  # cases are counted, and their rows derived later
     remembers="?",  # steps go into the history
     closes="?",  # some variable has an `otherwise`
 )

@@ -20,6 +20,8 @@ MOST_A_CASE = 3.0  # nats
 MOST_A_RUN = 3.0  # effective cases
 SETTLED = 10.0  # effective cases before a row is tested
 KEPT = 4.0  # cases after it is widened
+GROWTH = 1 / 128  # the test takes a settled row's d and θ anew when it may have grown by this much,
+LONGEST_LEASE = 64.0  # or after this many steps
 
 _LOG_REST = math.log(1 - SHIFT)
 
@@ -41,7 +43,7 @@ def watch(counts: Counts, variable: int, combination: int, state: int, run: Any,
         other = counts.cells[position]
         if other.surprise > 0 and position != first + state:
             other.surprise = max(other.surprise + _LOG_REST * length / other.dependence, 0.0)
-    if cell.surprise < CALM and not max(SETTLED, row.strength) <= counts.cells[first].effective:
+    if cell.surprise < CALM and not _is_settled(counts.cells[first], row):
         return False
     most = MOST_A_RUN * cell.dependence
     before = run.mass if run.cell == combination * family.size + state else 0.0
@@ -50,6 +52,19 @@ def watch(counts: Counts, variable: int, combination: int, state: int, run: Any,
         gain = min(math.log(1 - SHIFT + SHIFT / max(cell.expected, 1e-9)), MOST_A_CASE)
         cell.surprise += gain * MOST_A_RUN * min(float(length), most - before) / (most + spell)
     return cell.surprise > ALARM
+
+
+@subkernel()
+def _is_settled(head: Any, row: Any) -> bool:
+    return head.lease > 0 or max(SETTLED, row.strength) <= head.effective
+
+
+@subkernel()
+def renew_lease(counts: Counts, key: int) -> None:
+    """After a row is derived. A step hardly moves a large one, which so need not be derived for the test's sake."""
+    head = counts.cells[counts.place[key]]
+    if head.lease <= 0:
+        head.lease = min(max(head.effective - max(SETTLED, counts.keys[key].strength), 0.0) * GROWTH, LONGEST_LEASE)
 
 
 @subkernel(forceinline=False)

@@ -31,6 +31,7 @@ def freshness(counts: Counts, time: float) -> float:
 @subkernel(forceinline=False)
 def shrink(counts: Counts, first: int, size: int, factor: float, block_factor: float) -> None:
     """Scale what a tally has learned, but not the number of its steps."""
+    counts.cells[first].lease = 0.0
     for position in range(first, first + size):
         cell = counts.cells[position]
         cell.single *= factor

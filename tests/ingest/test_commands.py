@@ -57,13 +57,16 @@ def test_learn_adds_counts_once(cli, agent_file, tmp_path):
     assert cli("learn", agent, data, "--json").json["rows"] == 8
 
 
-@pytest.mark.parametrize("time", ["none", "time"])
+@pytest.mark.parametrize(("time", "learning"), [("none", {}), ("time", {}), ("time", {"half_life": "2d"})])
 @pytest.mark.parametrize("unlabelled", [0, 0.01, 0.7])
-def test_learn_stores_what_predicting_each_row_would_but_for_the_scores(cli, agent_file, table, time, unlabelled):
-    agent, data = agent_file(**AGENT), table(3000)
+def test_learn_stores_what_predicting_each_row_would_but_for_the_scores(
+    cli, agent_file, table, time, learning, unlabelled
+):
+    agent, data = agent_file(**AGENT, learning=learning), table(3000)
     row, chance = pl.int_range(pl.len()), pl.Series(np.random.default_rng(1).random(3000))
     no_label = row.is_between(1000, 1200) & (pl.col("light") < 120) & (chance < unlabelled)
-    gaps = {"busy": pl.when(~no_label).then("busy"), "light": pl.when(row % 400 > 0).then("light")}
+    drifting = pl.when(row < 2500).then("light").otherwise(200 - pl.col("light"))
+    gaps = {"busy": pl.when(~no_label).then("busy"), "light": pl.when(row % 400 > 0).then(drifting)}
     pl.read_csv(data).with_columns(**gaps).write_csv(data)
     cli("learn", agent, data, "--time", time, "--entity", "room")
     spec = read_agent(agent)
@@ -74,6 +77,7 @@ def test_learn_stores_what_predicting_each_row_would_but_for_the_scores(cli, age
             core.replay(observations)
     core.finish()
     assert core.learner.scores()
+    assert any(event["event"] == "drift" for event in core.first_events()) == (time != "none")
     assert not load(agent).learner.scores()
     core.learner.sheets()
     for name, sheet in core.learner.books.by_name.items():
