@@ -45,8 +45,8 @@ TABLE = _record(
     ("own_rows", np.uint32),  # how many it has there
     ("first_state", np.uint32),  # in a row of likelihoods
     ("shared", np.uint32),  # the number of rows, if some serve several combinations; otherwise 0
-    ("zeros", np.uint32),  # in `index`: the cells of `theta` that sparse loops take for 0
-    ("zeros_end", np.uint32),
+    ("zeros", np.uint32),  # in `index`: vectors of `theta`, each with a bit for the lanes that sparse loops take for 0
+    ("zeros_end", np.uint32),  # then a length, and that long a list of the only cells that sparse loops read; or 0
     ("likelihood", np.uint32),  # in `values`: λ, divided by `scale`
     ("gradient", np.uint32),  # in `values`: room to add up several targets' gradients
     ("state", np.int32),

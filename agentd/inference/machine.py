@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from agentd.inference import backward, bounds
+from agentd.inference.ahead import before_telling
 from agentd.inference.layout import Machine
 from agentd.inference.passes import clear, forward, log_evidence, mark_stale
 from agentd.inference.products import narrow, signed, unsigned
@@ -29,6 +30,7 @@ def tell_tables(machine: Machine, states: np.ndarray, likelihood: np.ndarray, fi
     """As `tell_row`, where only the variables of these tables can have changed."""
     for number in range(first, end):
         table = machine.tables[unsigned(number)]
+        before_telling(machine, states, number, first, end)
         state = signed(states[table.variable])
         changed = state != table.state
         if state == SOFT and not changed:

@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 
+from agentd.inference.ahead import before_computing
 from agentd.inference.layout import Machine
 from agentd.inference.loops import INNER, OUTER, RUN
 from agentd.inference.products import FORWARD, LOG_STEP, multiply, multiply_wide, signed, unsigned
 from agentd.inference.tables import load
+from agentd.inference.vectors import nonzero_lanes, read, zeros
 from agentd.kernel import kernel, subkernel
 
 # No message exceeds 1, so whatever underflowed on the way cannot matter to a total above this.
@@ -60,12 +62,18 @@ def follow_parameters(machine: Machine) -> None:
     for table in machine.tables:
         if machine.stamp[table.variable] > status.stamp:
             mark_stale(machine, table.node)
-            lifted = False
-            for position in range(table.zeros, table.zeros_end if status.sparse else table.zeros):
-                lifted |= machine.theta[machine.index[position]] > 0
-            if lifted:
+            if status.sparse and _lifted(machine, signed(table.zeros), signed(table.zeros_end)):
                 use_dense_loops(machine)
     status.stamp = machine.stamp[-1]
+
+
+@subkernel()
+def _lifted(machine: Machine, first: int, end: int) -> bool:
+    """Whether a cell of θ that sparse loops take for 0 no longer is."""
+    index, lifted = machine.index, 0
+    for pair in range(first, end, 2):
+        lifted |= nonzero_lanes(read(machine.theta, index[unsigned(pair)], zeros())) & index[unsigned(pair + 1)]
+    return lifted != 0
 
 
 @subkernel()
@@ -94,6 +102,7 @@ def forward(machine: Machine, wanted: int) -> None:
     if wanted == status.total:
         first, status.marked = 0 if status.marked * _MANY > wanted else first, 0
     for node in range(first, wanted + 1):
+        before_computing(machine, node, first, wanted)
         if machine.nodes[unsigned(node)].stale:
             _recompute(machine, node)
 

@@ -7,7 +7,7 @@ import numpy as np
 from agentd.inference.bounds import groups_of
 from agentd.inference.fans import sparse_fan
 from agentd.inference.layout import Machine
-from agentd.inference.loops import GROUPS, HEADER, INNER, OUTER, RUN, STEPS, encode
+from agentd.inference.loops import GROUPS, HEADER, INNER, OUTER, RUN, STEPS, VECTOR, encode
 from agentd.inference.plan import Plan
 from agentd.inference.products import FORWARD, TO_LEFT, TO_RIGHT, multiply
 from agentd.kernel import kernel
@@ -17,13 +17,17 @@ _FEW_ZEROS = 0.05  # of the tables' cells
 _WORTH_LISTING = 0.7  # the share of a product's terms, at most
 _WORTH_LISTING_RUNS = 0.25  # the same, where the dense loop goes through the vector unit
 _SMALL = 512  # a product of no more terms is always listed, so that its neighbours can shrink
+_FEW_CELLS = 64  # a smaller table is loaded whole
+_WORTH_LOADING = 2.5  # single cells, in the time of a whole row
 _TERM_BYTES = 12
+_NO_CELLS = np.zeros(0, np.uint32)
 
 
 class Sparsity(NamedTuple):
     terms: dict[int, np.ndarray]  # by product: (3, terms), the offsets into out, left and right
     cells: dict[int, np.ndarray]  # by node that keeps only the cells that these terms touch: which those are
-    zeros: list[np.ndarray]  # by table: the cells of θ that must stay 0
+    zeros: list[np.ndarray]  # by table: the cells of θ that must stay 0, as `_by_vector` gives them
+    loads: list[np.ndarray]  # by table: the cells that these terms touch, as `_few_cells` gives them
 
 
 def find_sparsity(machine: Machine, memory: int) -> Sparsity | None:
@@ -35,7 +39,7 @@ def find_sparsity(machine: Machine, memory: int) -> Sparsity | None:
     products = np.flatnonzero(nodes["loop"])
     loops = nodes["loop"][products]
     dense = index[loops + OUTER].astype(np.int64) * index[loops + INNER] * index[loops + RUN]
-    if dense.sum() < _FEW_TERMS or np.count_nonzero(machine.theta) == len(machine.theta):
+    if dense.sum() < _FEW_TERMS or len(machine.theta) < VECTOR or np.count_nonzero(machine.theta) == len(machine.theta):
         return None
     zeros = [_mark_table(machine, table) for table in machine.tables]
     if sum(map(len, zeros)) < _FEW_ZEROS * nodes["cells"][machine.tables["node"]].sum():
@@ -49,7 +53,10 @@ def find_sparsity(machine: Machine, memory: int) -> Sparsity | None:
         out, left, right = nodes["at"][[node, nodes[node].left, nodes[node].right]].tolist()
         if (found := _list_terms(needed, index, loop, out, left, right, listed)) >= 0:
             terms[node], room = listed[:found].T.copy(), room - found
-    return Sparsity(terms, _shrink(nodes, terms, needed, wanted), zeros)
+    only_listed = _only_listed(nodes, terms, wanted)
+    loads = [_few_cells(machine, table, needed) if only_listed[table.node] else _NO_CELLS for table in machine.tables]
+    kept = _shrink(nodes, terms, needed, only_listed & (nodes["loop"] > 0))
+    return Sparsity(terms, kept, [_by_vector(machine, cells) for cells in zeros], loads)
 
 
 def thinned(machine: Machine, sparsity: Sparsity, plan: Plan) -> Machine:
@@ -71,11 +78,12 @@ def thinned(machine: Machine, sparsity: Sparsity, plan: Plan) -> Machine:
             length += len(pieces[-1])
     for node, kept in sparsity.cells.items():
         nodes["cells"][node] = len(kept) * (lanes if laned[node] else 1)
-    counts = [len(zeros) for zeros in sparsity.zeros]
-    tables["zeros_end"] = length + np.cumsum(counts)
-    tables["zeros"] = tables["zeros_end"] - counts
+    for table, zeros, loads in zip(tables, sparsity.zeros, sparsity.loads, strict=True):
+        table.zeros, table.zeros_end = length, length + len(zeros)
+        pieces += zeros, np.array([len(loads)]), loads
+        length += len(zeros) + 1 + len(loads)
     machine.status["sparse"], machine.status["stamp"] = True, -1  # so that the zeros are checked before any use
-    return machine._replace(index=np.concatenate([*pieces, *sparsity.zeros], dtype=np.uint32, casting="unsafe"))
+    return machine._replace(index=np.concatenate(pieces, dtype=np.uint32, casting="unsafe"))
 
 
 def _mark_table(machine: Machine, table: np.record) -> np.ndarray:
@@ -84,11 +92,38 @@ def _mark_table(machine: Machine, table: np.record) -> np.ndarray:
     support = machine.values[node.at : node.at + node.cells]
     if table.width == 1 or table.held_end:
         support[:] = 1
-        return np.zeros(0, np.uint32)
-    rows = machine.index[table.rows : table.rows + table.combinations]
-    cells = (table.first_cell + rows[:, None] * table["size"] + np.arange(table["size"], dtype=np.uint32)).ravel()
+        return _NO_CELLS
+    cells = _cells_of(machine, table)
     support[:] = machine.theta[cells] > 0
     return cells[support == 0]
+
+
+def _cells_of(machine: Machine, table: np.record) -> np.ndarray:
+    """The cell of θ for each of the node's. The table must keep its variable's axis, and have no held parents."""
+    rows = machine.index[table.rows : table.rows + table.combinations]
+    return (table.first_cell + rows[:, None] * table["size"] + np.arange(table["size"], dtype=np.uint32)).ravel()
+
+
+def _few_cells(machine: Machine, table: np.record, needed: np.ndarray) -> np.ndarray:
+    """For each needed cell of the table's node, its offset, its cell of θ and its state. Nothing, if they are many."""
+    node = machine.nodes[table.node]
+    if table.width == 1 or table.held_end or node.cells < _FEW_CELLS:
+        return _NO_CELLS
+    own = np.flatnonzero(needed[node.at : node.at + node.cells])
+    if len(own) > _WORTH_LOADING * table.combinations:
+        return _NO_CELLS
+    return np.column_stack((own, _cells_of(machine, table)[own], own % table.width)).ravel()
+
+
+def _by_vector(machine: Machine, cells: np.ndarray) -> np.ndarray:
+    """For each vector of θ that has some of these cells, where it starts and a bit for each of them."""
+    if not len(cells):
+        return cells
+    starts = np.minimum(cells // VECTOR * VECTOR, len(machine.theta) - VECTOR)
+    vectors, own = np.unique(starts, return_inverse=True)
+    bits = np.zeros_like(vectors)
+    np.bitwise_or.at(bits, own, 1 << (cells - starts))
+    return np.column_stack((vectors, bits)).ravel()
 
 
 def _needed(machine: Machine, products: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -138,14 +173,19 @@ def _list_terms(
     return found
 
 
+def _only_listed(nodes: np.ndarray, terms: dict[int, np.ndarray], wanted: np.ndarray) -> np.ndarray:
+    """By node: whether nothing but lists of terms touches it."""
+    dense = nodes["loop"] > 0
+    dense[list(terms)] = False
+    only = ~dense
+    only[nodes["left"][dense]] = only[nodes["right"][dense]] = only[wanted] = False
+    return only
+
+
 def _shrink(
-    nodes: np.ndarray, terms: dict[int, np.ndarray], needed: np.ndarray, wanted: np.ndarray
+    nodes: np.ndarray, terms: dict[int, np.ndarray], needed: np.ndarray, shrinks: np.ndarray
 ) -> dict[int, np.ndarray]:
-    """Close the gaps in each message that only lists touch, and renumber those lists. Returns the cells left."""
-    listed = np.isin(np.arange(len(nodes)), list(terms))
-    shrinks = listed.copy()
-    dense = nodes[(nodes["loop"] > 0) & ~listed]
-    shrinks[dense["left"]] = shrinks[dense["right"]] = shrinks[wanted] = False
+    """Close the gaps in some messages, and renumber the lists that touch them. Returns the cells left."""
     kept = {
         node: np.flatnonzero(needed[nodes[node].at : nodes[node].at + nodes[node].cells])
         for node in np.flatnonzero(shrinks).tolist()

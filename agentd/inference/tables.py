@@ -45,7 +45,11 @@ def load(machine: Machine, table: Any, at: int, step: int) -> None:
     values, theta, index = machine.values, machine.theta, machine.index
     rows, size, count = signed(first_row(machine, table)), signed(table.size), signed(table.combinations)
     state, first, likelihood = signed(table.state), signed(table.first_cell), signed(table.likelihood)
-    if table.width > 1:
+    if table.width > 1 and machine.status[0].sparse and index[table.zeros_end]:
+        for each in range(table.zeros_end + 1, table.zeros_end + 1 + index[table.zeros_end], 3):
+            own, cell, x = index[np.uint64(each)], index[np.uint64(each + 1)], index[np.uint64(each + 2)]
+            write(values, at + own * step, read(theta, cell, 0.0) * read(values, likelihood + x, 0.0))
+    elif table.width > 1:
         for u in range(_load_vectors(machine, table, rows, at) if machine.status[0].lanes == 1 else 0, count):
             cell = first + index[unsigned(rows + u)] * size
             for x in range(size):

@@ -51,9 +51,18 @@ def root_of(vector: Any) -> Any:
     return np.sqrt(np.abs(vector))
 
 
+def nonzero_lanes(vector: Any) -> int:
+    """A bit for each lane that is not 0, the first lane's lowest."""
+    return int(np.packbits(vector != 0, bitorder="little")[0])
+
+
 def unmarked(marks: np.ndarray, at: int) -> int:
     """How many int32 from `at` on are 0, up to `MARKS`. That many must exist."""
     return int(np.append(marks[at : at + MARKS], 1).nonzero()[0][0])
+
+
+def prefetch(array: np.ndarray, at: int) -> None:
+    """Start to bring an item into the cache. It may lie outside the array."""
 
 
 class _Vector(types.Type):
@@ -64,6 +73,8 @@ _TYPE = _Vector("vector")
 _NUMBER = ir.DoubleType()
 _REGISTER = ir.VectorType(_NUMBER, VECTOR)
 _INTEGER = ir.IntType(32)
+_BYTE = ir.IntType(8)
+_LINE = 64  # bytes of the cache
 
 register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, _REGISTER))
 
@@ -74,6 +85,8 @@ type_callable(greater)(lambda _: lambda first, second: first)
 type_callable(sum_of)(lambda _: lambda vector: types.float64)
 type_callable(largest_of)(lambda _: lambda vector: types.float64)
 type_callable(root_of)(lambda _: lambda vector: types.unliteral(vector))
+type_callable(nonzero_lanes)(lambda _: lambda vector: types.int64)
+type_callable(prefetch)(lambda _: lambda array, at: types.none)
 type_callable(unmarked)(lambda _: lambda marks, at: types.int64)
 
 
@@ -132,12 +145,27 @@ def _root_of(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return _each(builder, "sqrt", _each(builder, "fabs", *arguments))
 
 
+@lower_builtin(nonzero_lanes, _Vector)
+def _nonzero_lanes(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_unordered("!=", *arguments, _REGISTER(None)), ir.IntType(VECTOR))
+    return builder.zext(bits, ir.IntType(64))
+
+
 @lower_builtin(unmarked, types.Array, types.Integer)
 def _unmarked(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     none = ir.VectorType(_INTEGER, MARKS)(None)
     marks = _read(context, builder, signature, (*arguments, none))
     bits = builder.bitcast(builder.icmp_unsigned("!=", marks, none), ir.IntType(MARKS))
     return builder.zext(builder.cttz(bits, cgutils.false_bit), ir.IntType(64))
+
+
+@lower_builtin(prefetch, types.Array, types.Integer)
+def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    address = _address(context, builder, signature, (*arguments, _BYTE(0)))
+    for offset in range(0, context.get_abi_sizeof(context.get_data_type(signature.args[0].dtype)), _LINE):
+        line = builder.gep(address, [_INTEGER(offset)], source_etype=_BYTE)
+        _call(builder, "prefetch.p0", ir.VoidType(), line, *map(_INTEGER, (0, 3, 1)))  # to read; keep it; data
+    return context.get_dummy_value()
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:

@@ -58,6 +58,55 @@ def test_lifting_a_zero_ends_the_sparse_loops_until_they_are_found_again():
     np.testing.assert_allclose(answer.p[:3, : query.starts[1]], expected, atol=1e-12)
 
 
+def test_every_single_zero_is_noticed_when_it_is_lifted():
+    rng = np.random.default_rng(0)
+    model = networks.generate([[], [0], [0, 1], [1, 2]], [9, 7, 5, 11], "zeros")
+    parameters, nothing = Parameters.prior(model), Evidence.of(model, {})
+    ruled_out = np.append(rng.choice(np.arange(72, len(parameters.theta) - 1), 60, replace=False), -1)
+    parameters.theta[ruled_out] = 0
+    for cell in ruled_out:
+        query = Query(model, parameters, [(3,)])
+        query.answer(nothing)
+        parameters.touch()
+        query.answer(nothing)
+        assert query.machine(np.zeros(4, bool)).status[0].sparse
+        parameters.theta[cell] = 1e-300
+        parameters.touch()
+        query.answer(nothing)
+        assert not query.machine(np.zeros(4, bool)).status[0].sparse
+        parameters.theta[cell] = 0
+
+
+def test_tables_of_which_few_cells_are_loaded_follow_readings_and_edits():
+    rng, model = np.random.default_rng(0), networks.model_named("pathfinder")
+    query, told = Query(model, parameters := Parameters.prior(model), [(0,)]), np.ones(len(model.nodes), bool)
+    states = networks.sample(model, 70, rng)
+    states[rng.random(states.shape) < 0.8] = NONE
+    query.answer(evidence := Evidence.hard(states))
+    parameters.theta[:] **= 0.5  # the zeros stay
+    parameters.theta[:] /= np.repeat(
+        np.add.reduceat(parameters.theta, model.layout.cell_start[:-1]), np.diff(model.layout.cell_start)
+    )
+    parameters.touch()
+    in_lanes, singly = query.answer(evidence), query.answer(evidence, variance=True)
+    machine = query.machine(told)
+    assert machine.status[0].sparse and machine.index[machine.tables["zeros_end"]].any()
+    use_dense_loops(machine)
+    dense = query.answer(evidence, variance=True)
+    for found in (in_lanes, singly):
+        np.testing.assert_allclose(found.p, dense.p, atol=1e-12)
+        np.testing.assert_allclose(found.log_evidence, dense.log_evidence, atol=1e-10)
+
+
+def test_a_plan_that_outgrows_the_cache_gives_the_product_of_its_readings():
+    model = networks.naive_bayes(17_000)
+    query, states = Query(model, Parameters.prior(model), [(0,)]), networks.sample(model, 2, np.random.default_rng(0))
+    states[:, 0] = NONE
+    for case, log in zip(states, query.answer(Evidence.hard(states)).log_evidence, strict=True):
+        logs = np.log([node.table.p[:, state] for node, state in zip(model.nodes[1:], case[1:], strict=True)])
+        assert log == pytest.approx(np.logaddexp.reduce(logs.sum(axis=0) + np.log(model.nodes[0].table.p[0])))
+
+
 @pytest.mark.parametrize("name", ["alarm", "insurance", "hailfinder", "win95pts", "andes", "pigs", "water"])
 def test_trees_are_no_larger_than_pyagrums(name):
     model = networks.model_named(name)
