@@ -20,6 +20,7 @@ from tests.oracle import joint
 UTILITY = {"hold": {"*": 0}, "ship": {"good": 1, "bad": -2}}
 ASK_LABEL = {"cost": 0.1, "horizon": 100}
 TIMES = np.array([1, 1.5, 2, 3, 4, 6])  # the random labels, as multiples of the agent's
+WORLDS = 300  # with 60, the share of labels needed varies by a tenth between draws
 PARTS = 1500  # that the agent sees, in each world
 REPEATS = 20  # of random labelling, in each world
 
@@ -103,7 +104,7 @@ def labels(quick):
     for name, kind in (("parents", by_maker), ("children", by_sensors)):
         rng = np.random.default_rng(0)
         worlds = []
-        for _ in range(8 if quick else 60):
+        for _ in range(8 if quick else WORLDS):
             with tempfile.TemporaryDirectory() as folder:
                 worlds.append(World(Path(folder), *kind(rng)))
         asked, regret, coverage = np.mean([world.asking(world.cases(rng, PARTS)) for world in worlds], axis=0)
