@@ -1,12 +1,10 @@
 """One `per_entity` variable: the steps that each entity has seen, stored under the entity's name."""
 
-import math
 import zlib
 from collections.abc import Iterable
 
 import numpy as np
 
-from agentd.learning.ageing import clock_at
 from agentd.learning.backlog import Piece
 from agentd.learning.exchange import exchange
 from agentd.learning.fading import EPOCHS
@@ -20,6 +18,7 @@ from agentd.learning.likeness import (
     Fleet,
     Lesson,
     add_entities,
+    sum_afresh,
     take_frames,
 )
 from agentd.learning.loans import Loans
@@ -37,11 +36,13 @@ class EntityTable:
 
     def __init__(self, model: Model, variable: int, policy: Policy, saved: Saved) -> None:
         node = model.nodes[variable]
-        self._epoch, (rows, _) = (policy.half_life or 0) / EPOCHS, node.table.p.shape
+        rows = len(node.table.p)
         row_of = np.where(np.isfinite(node.table.strength), np.arange(rows), NONE)[node.table.row_of]
+        sums, totals = np.zeros(rows, SUMS), np.zeros(node.table.p.shape)
         self.fleet = Fleet(
             np.array([*model.parents[variable], variable]), np.array([*row_of.strides, 0]) // row_of.itemsize,
-            row_of.ravel(), np.zeros(rows, SUMS), np.zeros(node.table.p.shape), float(policy.step or 0), self._epoch,
+            row_of.ravel(), sums, totals, sums.copy(), totals.copy(), np.zeros(1), float(policy.step or 0),
+            (policy.half_life or 0) / EPOCHS,
         )  # fmt: skip
         blank = {
             "name": None, "steps": np.zeros(node.table.p.shape), "links": np.zeros((rows, 2)),
@@ -53,8 +54,6 @@ class EntityTable:
         for sheet in (self.sheet, self.backup):
             if stored := saved.get(sheet.name):
                 sheet.fill(stored)
-        self._clock = 0.0  # the time to which all have faded
-        self._elsewhere = self.fleet.sums.copy(), self.fleet.totals.copy()
         self._index()
 
     @property
@@ -78,12 +77,11 @@ class EntityTable:
             if name not in self._place:
                 self._admit(name)
         places = np.array([NOBODY if name is None else self._place.get(name, NEW) for name in names])[entity]
-        sheet, tense = self.sheet, PRESENT if piece.variable == NONE else PAST
-        entities = Entities(sheet["steps"], sheet["links"], sheet["last"], sheet["clock"], sheet.dirty)
-        lesson = Lesson(0.0 if ending is None else piece.sign, tense, self._clock, piece.receipts, first[2])
+        entities, tense = self._entities, PRESENT if piece.variable == NONE else PAST
+        lesson = Lesson(0.0 if ending is None else piece.sign, tense, piece.receipts, first[2])
         take_frames(self.fleet, entities, piece.frames, places, lesson, loans.unlikeness, loans.cases, *first[:2])
         if tense == PAST and lesson.sign > 0:  # the next step follows the newest as it now is
-            last, places = sheet["last"], places[places >= 0]
+            last, places = entities.last, places[places >= 0]
             newest = places[last[places, PAST, 2] >= last[places, PRESENT, 2]]
             last[newest, PRESENT] = last[newest, PAST]
 
@@ -92,19 +90,10 @@ class EntityTable:
         if name in self._place:
             self.sheet["last"][self._place[name], PAST, 0] = NONE
 
-    def fade(self, time: float) -> None:
-        if not self._epoch or math.isnan(time) or (clock := float(clock_at(time, self._epoch))) <= self._clock:
-            return
-        sheet, factor = self.sheet, 2 ** ((self._clock - clock) / (self._epoch * EPOCHS)) if self._clock else 1.0
-        for column in ("steps", "links"):
-            sheet[column][: sheet.size] *= factor
-        self.skip_to(clock)
-        self._sum()
-
     def skip_to(self, clock: float) -> None:
         """The time up to this fades nothing more."""
-        sheet, self._clock = self.sheet, max(self._clock, clock)
-        sheet["clock"][: sheet.size], sheet.dirty[: sheet.size] = self._clock, True
+        entities, self.fleet.clock[0] = self._entities, max(self.fleet.clock[0], clock)
+        entities.clock[:], entities.dirty[:] = self.fleet.clock[0], True
 
     def forget(self, names: Iterable[str]) -> None:
         places = [self._place.pop(name) for name in names if name in self._place]
@@ -114,8 +103,8 @@ class EntityTable:
 
     def count_in(self, sums: np.ndarray, totals: np.ndarray) -> None:
         """Judge how alike entities are also by these sums, over those that other learners hold."""
-        self._elsewhere = sums, totals
-        self._sum()
+        self.fleet.sums_elsewhere[:], self.fleet.totals_elsewhere[:] = sums, totals
+        sum_afresh(self.fleet, self._entities)
 
     def reset(self) -> None:
         if self.names:
@@ -135,16 +124,17 @@ class EntityTable:
         self._place = {name: place for place, name in enumerate(names) if name is not None}
         self._free = [place for place, name in enumerate(names) if name is None]
         clocks = self.sheet["clock"][: len(names)]
-        if not self._epoch and clocks.any():  # or a later `half_life` would fade them for the time without one
+        if not self.fleet.epoch and clocks.any():  # or a later `half_life` would fade them for the time without one
             clocks[:], self.sheet.dirty[: len(names)] = 0, True
-        self._clock = float(clocks.max(initial=0))
-        self._sum()
+        self.fleet.clock[0] = clocks.max(initial=0)
+        sum_afresh(self.fleet, self._entities)
 
-    def _sum(self) -> None:
-        self.fleet.sums[:], self.fleet.totals[:] = self._elsewhere
-        add_entities(self.fleet, self.sheet["steps"][: self.sheet.size], self.sheet["links"][: self.sheet.size], 1.0)
+    @property
+    def _entities(self) -> Entities:
+        sheet, end = self.sheet, self.sheet.size
+        return Entities(*[sheet[name][:end] for name in ("steps", "links", "last", "clock")], sheet.dirty[:end])  # type: ignore[call-arg]
 
     def _admit(self, name: str) -> None:
         place = self._place[name] = self._free.pop() if self._free else self.sheet.size
         self.sheet.grow(place + 1)
-        self.sheet["name"][place], self.sheet.dirty[place] = name, True
+        self.sheet["name"][place], self.sheet["clock"][place], self.sheet.dirty[place] = name, self.fleet.clock[0], True

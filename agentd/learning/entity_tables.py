@@ -1,16 +1,13 @@
 """The tables as one entity at a time sees them: the fleet's, but for its own rows of the `per_entity` variables."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
 
 import numpy as np
 
 from agentd.inference.posteriors import Posteriors
-from agentd.learning.ageing import clock_at
 from agentd.learning.backlog import Backlog, Piece, Pupil
 from agentd.learning.counts import Counts
 from agentd.learning.entity_table import OWN, EntityTable
-from agentd.learning.fading import EPOCHS
 from agentd.learning.frames import BELIEVE, CASE, STEPS, Frames, blank_frames
 from agentd.learning.loans import Loans, lend, loans_of
 from agentd.learning.policy import Policy
@@ -35,7 +32,6 @@ class EntityTables:
         self.parameters = Parameters.prior(model)
         self.name_of: Callable[[int], str] = str  # the entity in a frame's row; the core sets it before each run
         self._loans = loans_of(model, list(self.tables), shared, self.parameters)
-        self._epoch = (policy.half_life or 0) / EPOCHS
         self._first: dict[int, tuple[int, int]] = {}  # each variable's first row and cell in the loans
         self._rows = self._cells = 0
         for variable in self.tables:
@@ -81,22 +77,13 @@ class EntityTables:
                     answered += int(np.count_nonzero(some.kind == BELIEVE))
 
     def _counted(self, piece: Piece, learning: set[int]) -> Iterator[tuple[Frames, Loans]]:
-        for start, end in pairwise(self._cuts(piece.frames.time)):
-            some = piece.frames.take(slice(start, end))
-            part = piece._replace(frames=some, receipts=piece.receipts[start:end])
-            for variable in learning:
-                self.tables[variable].fade(float(some.time[0]))
+        at_once = max(_MOST_NUMBERS // self._cells, 1)
+        for start in range(0, len(piece.frames.kind), at_once):
+            some = piece.frames.take(slice(start, start + at_once))
+            part = piece._replace(frames=some, receipts=piece.receipts[start : start + at_once])
             rows, entity = np.unique(np.where(some.kind == CASE, NONE, some.entity), return_inverse=True)
             names = [self.name_of(row) if row >= 0 else None for row in rows.tolist()]
             yield some, self._loans_for(part, names, entity, learning)
-
-    def _cuts(self, times: np.ndarray) -> list[int]:
-        """Where pieces of the frames begin and end: at each fading, and often enough to bound their loans."""
-        cuts = [*range(0, len(times), max(_MOST_NUMBERS // self._cells, 1)), len(times)]
-        if self._epoch:
-            epochs = np.maximum.accumulate(np.nan_to_num(clock_at(times, self._epoch), nan=-np.inf))
-            cuts += (np.flatnonzero(epochs[1:] > epochs[:-1]) + 1).tolist()
-        return sorted(set(cuts))
 
     def _loan_to(self, name: str | None) -> Loans:
         """For one frame, which teaches nothing."""

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agentd.kernel import kernel, subkernel
-from agentd.learning.ageing import step_weights
+from agentd.learning.ageing import compiled_clock_at, step_weights
 from agentd.learning.counts import TINY
+from agentd.learning.fading import EPOCHS
 from agentd.learning.frames import STEPS, Frames, state_in
 from agentd.learning.records import record
 from agentd.model.variable import NONE
@@ -39,6 +40,9 @@ class Fleet(NamedTuple):
     row_of: np.ndarray  # NONE where the row is fixed
     sums: np.ndarray  # SUMS, by row
     totals: np.ndarray  # (rows, states): N_x
+    sums_elsewhere: np.ndarray  # the part of those two from entities that other learners hold
+    totals_elsewhere: np.ndarray
+    clock: np.ndarray  # (1,): the time to which all entities have faded
     step: float  # seconds
     epoch: float  # the seconds between two fadings; 0 for none
 
@@ -58,7 +62,6 @@ class Lesson(NamedTuple):
 
     sign: float  # 1 to count them, −1 to take them out, 0 for neither
     tense: int  # PRESENT or PAST
-    clock: float  # the time to which all entities have faded
     receipts: np.ndarray  # by frame, or no rows
     column: int  # the variable's own in those
 
@@ -87,17 +90,42 @@ def add_entities(fleet: Fleet, steps: np.ndarray, links: np.ndarray, sign: float
 
 
 @kernel(_nrt=False)
+def sum_afresh(fleet: Fleet, entities: Entities) -> None:
+    for row in range(len(fleet.sums)):
+        fleet.sums[row] = fleet.sums_elsewhere[row]
+        for state in range(fleet.totals.shape[1]):
+            fleet.totals[row, state] = fleet.totals_elsewhere[row, state]
+    add_entities(fleet, entities.steps, entities.links, 1.0)
+
+
+@subkernel()
+def _fade(fleet: Fleet, entities: Entities, clock: float) -> None:
+    factor = 2 ** ((fleet.clock[0] - clock) / (fleet.epoch * EPOCHS)) if fleet.clock[0] else 1.0
+    for place in range(len(entities.steps)):
+        for row in range(len(fleet.sums)):
+            for state in range(fleet.totals.shape[1]):
+                entities.steps[place, row, state] *= factor
+            for link in (PAIRS, SWITCHES):
+                entities.links[place, row, link] *= factor
+        entities.clock[place], entities.dirty[place] = clock, True
+    fleet.clock[0] = clock
+    sum_afresh(fleet, entities)
+
+
+@kernel(_nrt=False)
 def take_frames(
     fleet: Fleet, entities: Entities, frames: Frames, places: np.ndarray, lesson: Lesson,
     unlikeness: np.ndarray, cases: np.ndarray, first_row: int, first_cell: int,
 ) -> None:  # fmt: skip
-    """For each frame write r by row and n / d by cell, as they stand before it; then count its steps.
+    """For each frame fade to its time, write r by row and n / d by cell, and then count its steps.
 
     `places` is by frame. Both arrays start at 0, and stay so for NOBODY.
     """
     size = fleet.totals.shape[1]
     for frame in range(len(places)):
         place = places[frame]
+        if lesson.sign and fleet.epoch and compiled_clock_at(frames.time[frame], fleet.epoch) > fleet.clock[0]:
+            _fade(fleet, entities, compiled_clock_at(frames.time[frame], fleet.epoch))
         for row in range(len(fleet.sums) if place != NOBODY else 0):
             d, n = _dependence(fleet.sums[row]), 0.0
             unlikeness[frame, first_row + row] = _unlikeness(fleet.sums[row], fleet.totals[row], d)
@@ -113,7 +141,7 @@ def take_frames(
 @subkernel()
 def _count(fleet: Fleet, entities: Entities, frames: Frames, frame: int, place: int, lesson: Lesson) -> None:
     """Add a STEPS frame or take it out, if it has a state for the whole family."""
-    sign, clock = lesson.sign, lesson.clock
+    sign, clock = lesson.sign, fleet.clock[0]
     if sign < 0 and math.isnan(lesson.receipts[frame, lesson.column]):
         return
     combination = state = 0
