@@ -80,7 +80,8 @@ class Roles:
 
 def _untrained(model: Model, parameters: Parameters, variable: int) -> bool:
     table = model.nodes[variable].table
-    return not table.stated.any() and np.allclose(parameters.theta[model.cells(variable)], table.p.ravel())
+    uniform = np.allclose(parameters.theta[model.cells(variable)], 1 / table.p.shape[1])
+    return uniform and bool(np.isfinite(table.strength).all())
 
 
 def _silent_tables(roles: Roles, parameters: Parameters) -> Iterator[Advice]:

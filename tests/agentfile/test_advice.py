@@ -30,8 +30,9 @@ def test_a_sound_agent_gets_sizes_and_no_warning(agent):
     assert not report(agent(SOUND + "inference: {memory: 10B}"))["plan"]["fits"]
 
 
-def test_tables_that_are_yet_to_be_learned_are_no_mistake(agent):
-    assert not report(agent(SOUND.replace(NOISE, "parents: [fault], bins: [70]")))["warnings"]
+@pytest.mark.parametrize("strength", ["", ", strength: 15"])
+def test_tables_that_are_yet_to_be_learned_are_no_mistake(agent, strength):
+    assert not report(agent(SOUND.replace(NOISE, f"parents: [fault], bins: [70]{strength}")))["warnings"]
 
 
 @pytest.mark.parametrize(
