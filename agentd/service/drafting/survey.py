@@ -21,6 +21,7 @@ LEAK_ENTROPY = 0.02  # of the target's, that is left once the column is known
 LEAK_CHANCE = 1e-9  # that so many rows would agree by chance
 
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z]I[dD]$")
+DATE = r"^\s*(\d{4}[-./]\d\d?[-./]\d\d?|\d\d?[-./]\d\d?[-./](\d\d|\d{4}))([\sT,]|$)"
 
 
 def target_of(column: pl.Series) -> Feature:
@@ -58,6 +59,8 @@ def why_useless(column: pl.Series) -> str | None:
     if column.dtype.is_numeric() and filled.filter(filled.is_finite()).n_unique() < 2:
         return "it is constant, but for infinite values"
     if not column.dtype.is_numeric() and distinct > min(MOST_STATES, max(len(filled) / 2, 10)):
+        if filled.dtype == pl.String and filled.str.contains(DATE).all():
+            return "it holds dates; if they are the rows' times, give it as --time"
         return f"it has {distinct:,} distinct strings in {len(filled):,} rows, like an id or free text"
     if ID_NAME.search(column.name) and (is_whole(column) or not column.dtype.is_numeric()):
         return "it is an id" + ("; if it names the thing watched, give it as --entity" * (distinct < len(filled) / 2))

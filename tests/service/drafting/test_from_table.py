@@ -103,6 +103,7 @@ def test_awkward_names_and_values_stay_text(table):
         ({"x": [1, 2, 1], "y": [0, 1, 0]}, "too few rows"),
         ({"x": [5] * 100, "y": [0, 1] * 50}, "x: it is constant"),
         ({"x": [f"note {n}" for n in range(3000)], "y": [0, 1] * 1500}, "3,000 distinct strings"),
+        ({"x": [f"1.3.2026 {n // 60}:{n % 60:02}" for n in range(100)], "y": [0, 1] * 50}, "give it as --time"),
         ({"x": [0, 1] * 1500, "y": [f"note {n}" for n in range(3000)]}, "3,000 distinct values"),
         ({"x": [0, 1] * 50, "yy": [0, 1] * 50}, 'no column "y"; did you mean "yy"'),
     ],
