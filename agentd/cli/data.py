@@ -18,13 +18,6 @@ if TYPE_CHECKING:
     from agentd.sheets import Sheet
 
 Data = Annotated[list[Path], typer.Argument(help="CSV, TSV, JSON Lines or Parquet files; gzip too.")]
-Time = Annotated[str | None, typer.Option(metavar="COLUMN", help="The time's column; two, as date,time; or none.")]
-Entity = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column that names each row's entity.")]
-TimeFormat = Annotated[
-    str | None, typer.Option(help="day-first, month-first, unix, spreadsheet, or a pattern such as %d.%m.%Y.")
-]
-Decimal = Annotated[str | None, typer.Option(help="point or comma, where the numbers do not show it.")]
-Encoding = Annotated[str | None, typer.Option(help="Such as cp1252, for text that is not Unicode.")]
 
 
 def read_believer(path: Path) -> "Spec":

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from agentd.cli.data import Decimal, Encoding, Entity, Time, TimeFormat, warn, warn_of_rejections
+from agentd.cli.data import warn, warn_of_rejections
+from agentd.cli.table_options import reads_tables
 from agentd.cli.terminal import Json, print_json, progress
 from agentd.errors import BadInput, printable
 
@@ -19,7 +20,9 @@ LISTENING = 60.0
 SHOWN = 20  # columns or fields that were left out
 
 
+@reads_tables
 def command(
+    options: "Options",
     data: MaybeData = None,
     target: Annotated[str | None, typer.Option(metavar="X", help="The column, or the variable, to believe in.")] = None,
     out: Annotated[Path, typer.Option(metavar="AGENT", help="The agent file to write.")] = Path("agent.yaml"),
@@ -29,21 +32,14 @@ def command(
     mqtt: Annotated[str | None, typer.Option(metavar="URL", help="Listen to a broker, and draft inputs.")] = None,
     topic: Annotated[list[str] | None, typer.Option(help="With --mqtt: a filter, in place of #.")] = None,
     seconds: Annotated[float | None, typer.Option(min=0, max=86_400, help="With --mqtt: how long; 60.")] = None,
-    time: Time = None,
-    entity: Entity = None,
-    time_format: TimeFormat = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
     json: Json = False,
 ) -> None:
     """Write an agent file from a table, or from what a broker carries."""
     from agentd.agentfile.reader import read_agent
-    from agentd.ingest.tables.options import Options
     from agentd.service.drafting.text import check_destination, write_draft
 
-    options = Options(time, entity, time_format, decimal, encoding)
     check_destination(out)
-    if mqtt and not (data or ignore or no_fading or tables_only or options != Options()):
+    if mqtt and not (data or ignore or no_fading or tables_only or any(vars(options).values())):
         text, result = _from_broker(mqtt, topic or ["#"], LISTENING if seconds is None else seconds, target)
         advice = shlex.join(["agentd", "watch", str(out)])
     elif data and target and not (mqtt or topic or seconds):

@@ -1,38 +1,27 @@
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from agentd.cli.data import (
-    Data,
-    Decimal,
-    Encoding,
-    Entity,
-    Time,
-    TimeFormat,
-    checked_table,
-    read_believer,
-    warn,
-    warn_of_events,
-)
+from agentd.cli.data import Data, checked_table, read_believer, warn, warn_of_events
+from agentd.cli.table_options import reads_tables
 from agentd.cli.terminal import AgentFile, Json, print_json, progress
 
+if TYPE_CHECKING:
+    from agentd.ingest.tables.options import Options
 
+
+@reads_tables
 def command(
+    options: "Options",
     agent: AgentFile,
     data: Data,
-    time: Time = None,
-    entity: Entity = None,
-    time_format: TimeFormat = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
     again: Annotated[bool, typer.Option("--again", help="Also learn rows that were learned before.")] = False,
     json: Json = False,
 ) -> None:
     """Add a table's rows to the state file."""
-    from agentd.ingest.tables.options import Options
     from agentd.service.lesson import Lesson
 
-    spec, options = read_believer(agent), Options(time, entity, time_format, decimal, encoding)
+    spec = read_believer(agent)
     with Lesson(spec) as lesson, checked_table(data, spec, options, lesson.tables) as table:
         lesson.leave_out_repeats(table)
         if again:

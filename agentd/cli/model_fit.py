@@ -1,18 +1,21 @@
 """The `agentd model` commands that fit a network to cases."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from agentd.cli.data import Data, Decimal, Encoding, Entity, Time, TimeFormat, checked_table, warn, warn_of_rejections
+from agentd.cli.data import Data, checked_table, warn, warn_of_rejections
 from agentd.cli.init import Ignore, MaybeData
+from agentd.cli.table_options import reads_tables
 from agentd.cli.terminal import Json, Source, Strength, print_json, print_table
 from agentd.errors import BadInput, quote
 
 if TYPE_CHECKING:
     from agentd.fitting.cases import Cases
     from agentd.fitting.em import Fit
+    from agentd.ingest.tables.options import Options
     from agentd.model.model import Model
 
 group = typer.Typer()
@@ -24,13 +27,13 @@ Variables = Annotated[list[str] | None, typer.Option(metavar="X", help="Only thi
 
 
 @group.command()
+@reads_tables
 def structure(
-    data: Data,
+    options: "Options", data: Data,
     order: Annotated[str | None, typer.Option(metavar="A,B,...", help="Parents come before children: K2.")] = None,
     require: Arcs = None, forbid: Arcs = None, ignore: Ignore = None,
     max_parents: Annotated[int, typer.Option(min=0, help="Of one variable.")] = 5,
-    seed: Seed = 0, out: Out = None, time: Time = None, entity: Entity = None, time_format: TimeFormat = None,
-    decimal: Decimal = None, encoding: Encoding = None, json: Json = False,
+    seed: Seed = 0, out: Out = None, json: Json = False,
 ) -> None:  # fmt: skip
     """Search for the graph that best accounts for a table."""
     from agentd.fitting.cases import with_parents
@@ -38,14 +41,13 @@ def structure(
     from agentd.fitting.k2 import k2
     from agentd.fitting.order_search import search_orders
     from agentd.ingest.tables.columns import TIME_NAMES
-    from agentd.ingest.tables.options import Options
     from agentd.model.model import Model
     from agentd.service.drafting.gathering import read_cases
     from agentd.service.drafting.refitting import network_of, write_network
 
-    if order and not time and any(name.strip().casefold() in TIME_NAMES for name in order.split(",")):
-        time = "none"  # what the order names is a variable
-    cases, notes, rejections = read_cases(data, ignore or (), Options(time, entity, time_format, decimal, encoding))
+    if order and not options.time and any(name.strip().casefold() in TIME_NAMES for name in order.split(",")):
+        options = replace(options, time="none")  # what the order names is a variable
+    cases, notes, rejections = read_cases(data, ignore or (), options)
     warn_of_rejections(rejections)
     for note in notes:
         warn(note)
@@ -62,10 +64,11 @@ def structure(
 
 
 @group.command()
+@reads_tables
 def arcs(
-    source: Source, data: MaybeData = None,
+    options: "Options", source: Source, data: MaybeData = None,
     top: Annotated[int, typer.Option(min=1, help="How many changes to list.")] = 20,
-    time: Time = None, entity: Entity = None, json: Json = False,
+    json: Json = False,
 ) -> None:  # fmt: skip
     """The probability that adding or removing an arc would improve a network, by DATA or by an agent's stored steps."""
     from agentd.fitting.arcs import arc_changes
@@ -73,7 +76,7 @@ def arcs(
     from agentd.service.drafting.gathering import spec_of_source, stored_cases
 
     if data:
-        model, cases = _read(source, data, None, time, entity)
+        model, cases = _read(source, data, options)
     elif is_model_file(source):
         raise BadInput(f"{source} is a model file, which has no stored steps; give a table of cases too")
     else:
@@ -88,10 +91,11 @@ def arcs(
 
 
 @group.command()
+@reads_tables
 def score(
-    source: Source, data: MaybeData = None,
+    options: "Options", source: Source, data: MaybeData = None,
     against: Annotated[Path | None, typer.Option(metavar="KNOWN", help="The true network, for the mean error.")] = None,
-    strength: Strength = None, time: Time = None, json: Json = False,
+    strength: Strength = None, json: Json = False,
 ) -> None:  # fmt: skip
     """Log score, AIC, BIC and marginal likelihood on a table; and the mean error against a known network."""
     from agentd.fitting.scores import mean_error, scores
@@ -101,7 +105,7 @@ def score(
         raise BadInput("give a table of cases, or --against KNOWN, or both")
     network, result = load(source, strength), dict[str, float]()
     if data:
-        result |= scores(network.model, network.parameters, _read(source, data, strength, time)[1])._asdict()
+        result |= scores(network.model, network.parameters, _read(source, data, options, strength)[1])._asdict()
     if against:
         known = load(against)
         error = mean_error(network.model, network.parameters, known.model, known.parameters)
@@ -113,13 +117,14 @@ def score(
 
 
 @group.command()
+@reads_tables
 def fit(
-    source: Source, data: Data, out: Out = None,
+    options: "Options", source: Source, data: Data, out: Out = None,
     restarts: Annotated[int | None, typer.Option(min=0, max=1000, help="8 if a variable is hidden, else 0.")] = None,
-    seed: Seed = 0, strength: Strength = None, time: Time = None, json: Json = False,
+    seed: Seed = 0, strength: Strength = None, json: Json = False,
 ) -> None:  # fmt: skip
     """Fit the tables by EM, to cases with missing values or hidden variables."""
-    model, cases = _read(source, data, strength, time)
+    model, cases = _read(source, data, options, strength)
     fitted = _fit(model, cases, restarts, seed)
     _save(source, model, fitted, out)
     hidden = [name for name in model.variables if cases.hidden[model.index[name]]]
@@ -131,11 +136,12 @@ def fit(
 
 
 @group.command()
-def hidden(source: Source, data: Data, out: Out = None, time: Time = None, json: Json = False) -> None:
+@reads_tables
+def hidden(options: "Options", source: Source, data: Data, out: Out = None, json: Json = False) -> None:
     """Propose a hidden variable that cuts the parameters and raises the BIC. --out gets the best proposal."""
     from agentd.fitting.hidden import propose_hidden
 
-    model, cases = _read(source, data, None, time)
+    model, cases = _read(source, data, options)
     proposals = propose_hidden(model, cases)
     if out and proposals:
         _save(source, proposals[0].model, _fit(proposals[0].model, cases), out)
@@ -153,14 +159,15 @@ def hidden(source: Source, data: Data, out: Out = None, time: Time = None, json:
 
 
 @group.command()
+@reads_tables
 def share(
-    source: Source, data: Data, out: Out = None, variable: Variables = None, time: Time = None, json: Json = False
+    options: "Options", source: Source, data: Data, out: Out = None, variable: Variables = None, json: Json = False
 ) -> None:
     """Find the rows of each table that can share their counts."""
     from agentd.fitting.sharing import share_rows
     from agentd.service.drafting.refitting import with_new_tables
 
-    model, cases = _read(source, data, None, time)
+    model, cases = _read(source, data, options)
     changed = with_new_tables(model, cases, share_rows, variable or ())
     if out:
         _save(source, changed, _fit(changed, cases), out)
@@ -173,14 +180,15 @@ def share(
 
 
 @group.command()
+@reads_tables
 def borrow(
-    source: Source, data: Data, out: Out = None, variable: Variables = None, time: Time = None, json: Json = False
+    options: "Options", source: Source, data: Data, out: Out = None, variable: Variables = None, json: Json = False
 ) -> None:
     """Give rows with few cases a prior from the other rows of their table."""
     from agentd.fitting import borrowing
     from agentd.service.drafting.refitting import with_new_tables
 
-    model, cases = _read(source, data, None, time)
+    model, cases = _read(source, data, options)
     changed = with_new_tables(model, cases, borrowing.borrow, variable or ())
     if out:
         _save(source, changed, _fit(changed, cases), out)
@@ -198,14 +206,11 @@ def _arc(text: str) -> tuple[str, str]:
     return parent, child
 
 
-def _read(
-    source: Path, data: list[Path], strength: float | None, time: str | None, entity: str | None = None
-) -> tuple["Model", "Cases"]:
-    from agentd.ingest.tables.options import Options
+def _read(source: Path, data: list[Path], options: "Options", strength: float | None = None) -> tuple["Model", "Cases"]:
     from agentd.service.drafting.gathering import cases_of_table, spec_of_source
 
     spec = spec_of_source(source, strength)
-    with checked_table(data, spec, Options(time, entity)) as table:
+    with checked_table(data, spec, options) as table:
         return spec.model, cases_of_table(spec, table)
 
 

@@ -3,51 +3,37 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from agentd.cli.data import (
-    Data,
-    Decimal,
-    Encoding,
-    Entity,
-    Time,
-    TimeFormat,
-    checked_table,
-    read_believer,
-    warn,
-    warn_of_events,
-)
+from agentd.cli.data import Data, checked_table, read_believer, warn, warn_of_events
+from agentd.cli.table_options import reads_tables
 from agentd.cli.terminal import AgentFile, Json, print_json, print_table, progress
 from agentd.errors import BadInput
 
 if TYPE_CHECKING:
     from agentd.agentfile.spec import Spec
+    from agentd.ingest.tables.options import Options
     from agentd.ingest.tables.table import Table
 
 _SCORES = ("cases", "accuracy", "log_loss", "brier", "calibration")
 
 
+@reads_tables
 def command(
+    options: "Options",
     agent: AgentFile,
     data: Data,
     frozen: Annotated[bool, typer.Option("--frozen", help="Predict only; learn nothing along the way.")] = False,
     out: Annotated[Path | None, typer.Option(help="A file to get a belief a line, as JSON.")] = None,
     report: Annotated[Path | None, typer.Option(help="A web page to get beliefs, truth and calibration.")] = None,
     publish: Annotated[bool, typer.Option("--publish", help="Send the rows to the running daemon instead.")] = False,
-    time: Time = None,
-    entity: Entity = None,
-    time_format: TimeFormat = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
     json: Json = False,
 ) -> None:
     """Predict each row of a table and then learn it, in memory, and score the predictions."""
-    from agentd.ingest.tables.options import Options
     from agentd.service.offline import check_outputs, replay
 
     if publish and (frozen or out or report):
         raise BadInput("with --publish the daemon does the work, so --frozen, --out and --report do not apply")
     spec = read_believer(agent)
     check_outputs([path for path in (out, report) if path], [agent, spec.state, *data])
-    options = Options(time, entity, time_format, decimal, encoding)
     with checked_table(data, spec, options, every_number=publish) as table:
         result: dict[str, Any] = {"rows": table.rows, "rejected": table.rejections.count}
         if publish:
