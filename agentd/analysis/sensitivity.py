@@ -20,6 +20,7 @@ from agentd.learning.learner import Learner
 from agentd.model.evidence import Evidence
 from agentd.model.model import Model
 from agentd.model.parameters import Parameters
+from agentd.model.temporal import past_of
 
 FIXED_SWING = 0.05  # a fixed probability has no interval, so it is moved this far each way
 
@@ -55,6 +56,8 @@ def curves(query: Query, evidence: Evidence, weights: np.ndarray) -> Curves:
     sizes = np.diff(starts)
     movable = (theta > 0) & (theta < 1)
     movable[starts[:-1][sizes == 2]] = False  # the other state says the same
+    if past := past_of(query.model):  # the uniform belief in the step before is in no table
+        movable[query.model.cells(past.root)] = False
     cells = np.flatnonzero(movable)
 
     def along(gradient: np.ndarray) -> np.ndarray:

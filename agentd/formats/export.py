@@ -15,8 +15,7 @@ _INSTEAD = "export to a .yaml agent file instead"
 
 def plain_document(model: Model, parameters: Parameters) -> Document:
     """Every variable but the helpers, with a full table."""
-    for number in model.gaussians.values():
-        raise BadInput(f"{number.name} is {number.kind}, which is not written to model files; {_INSTEAD}")
+    model.require_states("a model file", f"; {_INSTEAD}")
     children = Counter(parent for parents in model.parents for parent in parents)
     nodes, cells = {}, 0
     for variable, source in enumerate(model.nodes):

@@ -68,12 +68,13 @@ class Model:
             raise BadInput(f"{number.name} is {number.kind}, and here a variable needs states or listed bins")
         return variable
 
-    def require_states(self, task: str) -> None:
+    def require_states(self, task: str, advice: str = "") -> None:
         """Refuse a task that cannot be done with Gaussian variables."""
         for rule in self.logistics.values():
-            raise BadInput(f"{task} needs tables throughout, and {rule.name} has a `logistic` rule")
+            raise BadInput(f"{task} needs tables throughout, and {rule.name} has a `logistic` rule{advice}")
         for variable in self.gaussians.values():
-            raise BadInput(f"{task} needs states or listed bins throughout, and {variable.name} is {variable.kind}")
+            problem = f"{variable.name} is {variable.kind}"
+            raise BadInput(f"{task} needs states or listed bins throughout, and {problem}{advice}")
 
     def find_any(self, name: object) -> int:
         """As `find`, where a Gaussian will do."""
