@@ -76,6 +76,9 @@ class Agent:
         """Load or compile the kernels that messages will need, on a twin that is then thrown away."""
         twin, batch = Agent(self.spec), Batch()
         batch.add("twin", [], id="1")
+        if required := {variable for decision in self.spec.decisions for variable in decision.requires}:
+            readings = [number for variable in required for number in batch.value(variable, 0, 0.0)]
+            batch.add("equipped", readings)  # without them no probe is weighed
         twin.caught_up(0.0)
         twin.handle(batch.observations(), 0.0).beliefs.encoded()
         twin.tick(0.0)
