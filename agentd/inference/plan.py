@@ -10,7 +10,7 @@ from agentd.inference.bounds import Grouping, groups_of
 from agentd.inference.circuit import NO_NODE, Circuit, Node, too_large
 from agentd.inference.fans import dense_fan
 from agentd.inference.layout import NODE, STATUS, TABLE, TARGET, WAITING, Machine, aligned_zeros
-from agentd.inference.loops import VECTOR, Axis, axes_of, loop_of
+from agentd.inference.loops import VECTOR, Axis, axes_of, loop_of, terms_of
 from agentd.inference.vectors import MARKS
 from agentd.model.model import Model
 from agentd.model.parameters import Parameters
@@ -37,6 +37,7 @@ class Plan:
     def __init__(self, model: Model, circuit: Circuit, lanes: int = 1, told: np.ndarray | None = None) -> None:
         self.model, self.circuit, self.lanes = model, circuit, lanes
         self.size = [*circuit.size, lanes]
+        self.held = set(np.flatnonzero(circuit.held).tolist())
         self.laned = np.zeros(len(circuit.nodes), np.bool_) if told is None else self._laned(told)
         self.scopes = [
             (*node.scope, _LANE) if has else node.scope for node, has in zip(circuit.nodes, self.laned, strict=True)
@@ -44,11 +45,14 @@ class Plan:
         self.cells = [math.prod(map(self.size.__getitem__, scope)) for scope in self.scopes]
         self.leaves = [number for number, node in enumerate(circuit.nodes) if node.variable >= 0]
         self.variables = np.array([circuit.nodes[leaf].variable for leaf in self.leaves], np.int64)
+        self.own_rows = np.diff(model.layout.row_start)[self.variables]
+        self.combinations = np.diff(model.layout.combination_start)[self.variables]  # with those of held parents
+        self.shared = np.where(self.own_rows < self.combinations, self.own_rows, 0)
         backward = lanes == 1
         self.below = self._below()
         self.groups = self._groups() if backward else {}
         self.regions = {
-            "messages": sum(map(self._padded, self.cells)),
+            "messages": sum(self._padded()),
             "likelihoods": int(model.layout.size[self.variables].sum()),
             "posteriors": sum(self.cells[target] for target in circuit.targets),
             "variances": backward * sum(self.cells[target] for target in circuit.targets),
@@ -66,7 +70,7 @@ class Plan:
 
     def terms(self) -> int:
         """The multiplications of one pass through every node."""
-        return sum(math.prod(axis[0] for axis in self.axes(node)) for node in self.products())
+        return sum(terms_of(self.axes(node)) for node in self.products())
 
     def machine(self, parameters: Parameters, memory: int) -> Machine:
         """A machine with no evidence yet."""
@@ -111,16 +115,17 @@ class Plan:
                 laned.append(node.left != NO_NODE and (laned[node.left] or laned[node.right]))
         return np.array(laned)
 
-    def _padded(self, cells: int) -> int:
-        return cells + -cells % (VECTOR if self.lanes > 1 else 1)
+    def _padded(self) -> list[int]:
+        return [cells + -cells % VECTOR for cells in self.cells] if self.lanes > 1 else self.cells
 
     def _scratch(self) -> int:
         """The most that the backward pass's stacks hold, with room to pool shared rows, and a cell between them."""
+        alone = np.array(self.cells, object)
+        alone[self.leaves] += self.shared * self.model.layout.size[self.variables]
         need: list[int] = []
-        for (_, left, right, variable), cells in zip(self.circuit.nodes, self.cells, strict=True):
+        for (_, left, right, _), cells, own in zip(self.circuit.nodes, self.cells, alone.tolist(), strict=True):
             if left == NO_NODE:
-                table = self.model.nodes[variable].table
-                need.append(cells + table.p.size * (variable >= 0 and len(table.p) < table.row_of.size))
+                need.append(own)
             else:
                 below = max(self.cells[left] + need[right], need[left])
                 need.append(max(below, cells + self.cells[left] + self.cells[right]))
@@ -135,12 +140,12 @@ class Plan:
         )
 
     def _held_parents(self, variable: int) -> list[int]:
-        return [parent for parent in self.model.parents[variable] if self.circuit.held[parent]]
+        return [parent for parent in self.model.parents[variable] if parent in self.held] if self.held else []
 
     def _nodes(self, index: "_Index") -> np.ndarray:
         nodes = np.zeros(len(self.cells), NODE)
         nodes["cells"] = nodes["dense_cells"] = self.cells
-        nodes["at"] = _starts([self._padded(cells) for cells in self.cells])
+        nodes["at"] = _starts(self._padded())
         nodes["below"] = self.below
         nodes["heavy"] = nodes["below"] > _HEAVY * (nodes["cells"] + _NODE_COST)
         nodes["table"] = -1
@@ -167,19 +172,29 @@ class Plan:
         tables["node"], tables["variable"], tables["state"], tables["scale"] = self.leaves, variables, NONE, 1
         tables["size"] = layout.size[variables]
         tables["width"] = np.where([leaf.variable in leaf.scope for leaf in leaves], tables["size"], 1)
-        tables["combinations"] = np.array([self.circuit.count(leaf.scope) for leaf in leaves]) // tables["width"]
+        tables["combinations"] = (np.array(self.cells) // np.where(self.laned, self.lanes, 1))[self.leaves] // tables[
+            "width"
+        ]
         tables["first_row"] = layout.row_start[variables]
         tables["first_cell"] = layout.cell_start[tables["first_row"]]
         tables["first_state"] = layout.state_start[variables]
-        rows, combinations = np.diff(layout.row_start)[variables], np.diff(layout.combination_start)[variables]
-        tables["own_rows"] = rows
-        tables["shared"] = np.where(rows < combinations, rows, 0)
+        tables["own_rows"], tables["shared"] = self.own_rows, self.shared
         tables["likelihood"] = start["likelihoods"] + _starts(tables["size"])
         tables["gradient"] = start["gradients"] + _starts(tables["combinations"] * tables["width"])
-        table_of = {leaf.variable: number for number, leaf in enumerate(leaves)}
-        places = np.array([self._rows(leaf, table_of, index) for leaf in leaves]).reshape(-1, 3)
-        tables["rows"], tables["held"], tables["held_end"] = places.T
+        families = [self.model.parents[leaf.variable] for leaf in leaves]
+        plain = np.array([leaf.scope[: len(own)] == own for leaf, own in zip(leaves, families, strict=True)], np.bool_)
+        tables["rows"][plain] = self._plain_rows(variables[plain], self.combinations[plain], index)
+        if len(others := np.flatnonzero(~plain)):
+            table_of = dict(zip(variables.tolist(), range(len(leaves)), strict=True))
+            places = np.array([self._rows(leaves[number], table_of, index) for number in others.tolist()])
+            tables["rows"][others], tables["held"][others], tables["held_end"][others] = places.T
         return tables
+
+    def _plain_rows(self, variables: np.ndarray, counts: np.ndarray, index: "_Index") -> np.ndarray:
+        """Store at once the rows of tables whose axes are in the model's order. Returns where each one's are."""
+        layout, starts = self.model.layout, _starts(counts)
+        rows = layout.row_of[np.arange(counts.sum()) + (layout.combination_start[variables] - starts).repeat(counts)]
+        return index.add(rows - layout.row_start[variables].repeat(counts)) + starts
 
     def _rows(self, leaf: Node, table_of: dict[int, int], index: "_Index") -> tuple[int, int, int]:
         """Store a table's rows with the held parents' axes first, and how to find the block that their states pick."""
@@ -235,7 +250,7 @@ class _Index:
         self.fans, self.terms = fans, 0
         self.pieces = [np.zeros(1, np.uint32)]  # so that no loop is at 0
         self.length = 1
-        self.loops: dict[tuple[tuple[Axis, ...], Grouping], int] = {}
+        self.loops: dict[tuple[tuple[Axis, ...], Grouping], tuple[int, int]] = {}  # each one's place and terms
 
     def add(self, piece: np.ndarray) -> int:
         self.pieces.append(piece)
@@ -243,14 +258,15 @@ class _Index:
         return self.length - len(piece)
 
     def loop(self, axes: tuple[Axis, ...], grouping: Grouping) -> int:
-        if (axes, grouping) not in self.loops:
+        if (found := self.loops.get((axes, grouping))) is None:
             groups = self.add(groups_of(grouping)) if grouping else 0
             blocks = self.add(blocks_of(axes)) if self.fans and has_blocks(axes) else 0
-            self.loops[axes, grouping] = self.add(loop_of(axes, groups, blocks))
+            found = self.loops[axes, grouping] = self.add(loop_of(axes, groups, blocks)), terms_of(axes)
             if self.fans:
                 self.add(dense_fan(axes))
-        self.terms += math.prod(axis[0] for axis in axes)
-        return self.loops[axes, grouping]
+        loop, terms = found
+        self.terms += terms
+        return loop
 
     def array(self) -> np.ndarray:
         return np.concatenate(self.pieces, dtype=np.uint32, casting="unsafe")

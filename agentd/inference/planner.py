@@ -62,16 +62,21 @@ def _in_order_of_use(circuit: Circuit) -> Circuit:
 
     The right input is the one with fewer nodes below it, which keeps the backward pass's stack short.
     """
-    number, below = {NO_NODE: NO_NODE}, {NO_NODE: 0}
+    unseen = -2
+    number = [*[unseen] * len(circuit.nodes), NO_NODE]  # the last of each list is that of NO_NODE
+    below = [0] * len(number)
     nodes: list[Node] = []
     waiting = [*reversed(circuit.targets), circuit.total]
     while waiting:
         scope, left, right, variable = circuit.nodes[waiting[-1]]
-        if left not in number or right not in number:
-            waiting.append(right if left in number else left)
-        elif (node := waiting.pop()) not in number:
-            number[node] = len(nodes)
-            left, right = sorted((number[left], number[right]), key=below.__getitem__, reverse=True)
+        if number[left] == unseen:
+            waiting.append(left)
+        elif number[right] == unseen:
+            waiting.append(right)
+        elif number[node := waiting.pop()] == unseen:
+            number[node], left, right = len(nodes), number[left], number[right]
+            if below[left] < below[right]:
+                left, right = right, left
             below[len(nodes)] = 1 + below[left] + below[right]
             nodes.append(Node(scope, left, right, variable))
     return replace(

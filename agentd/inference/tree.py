@@ -1,7 +1,8 @@
 """From an order of elimination to a binary junction tree, and to the messages that targets need from it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
+from collections.abc import Set as AbstractSet
 from heapq import heapify, heappop, heappush
 from itertools import chain, combinations
 
@@ -34,11 +35,10 @@ class Tree:
     def connect(self) -> None:
         """Add the targets' nodes, and the probability of the evidence as a product over the parts."""
         circuit, edges = self.circuit, self._smallest_edges()
-        part, downwards = {root: root for root in self.roots}, self._from_the_top()
-        for node in downwards:
-            part[node] = part[self.above[node]]
+        starts = [edges[target] for target in self.targets]
+        part = self._parts(starts)
         if self.floating:
-            self._moor(self._distances([edges[target] for target in self.targets], downwards, part))
+            self._moor(self._distances(starts, part))
         totals: dict[int, int] = {}
         for target in self.targets:
             circuit.targets.append(circuit.add(Node(target, edges[target], self._downward(edges[target]))))
@@ -72,27 +72,36 @@ class Tree:
             self.nodes[top] = Node(scope, joined, left + right - edge)
             self.above |= {joined: top, edge: joined, leaf: joined}
 
-    def _distances(self, targets: list[int], downwards: list[int], part: dict[int, int]) -> dict[int, float]:
+    def _parts(self, edges: Iterable[int]) -> dict[int, int]:
+        """The root above each of these edges, and above each edge on the way there. Upper edges come first."""
+        part = {root: root for root in self.roots}
+        for edge in edges:
+            for node in self._path(edge, part):
+                part[node] = part[self.above[node]]
+        return part
+
+    def _path(self, edge: int, known: Container[int]) -> list[int]:
+        """The edges from just below a known one down to this one."""
+        path = []
+        while edge not in known:
+            path.append(edge)
+            edge = self.above[edge]
+        return path[::-1]
+
+    def _distances(self, targets: list[int], part: dict[int, int]) -> dict[int, float]:
         """By edge that holds a floating root, its mean terms from a target, less a constant for each root."""
         below, floating = Counter(targets), self.floating.keys()
-        for edge in filter(below.__contains__, reversed(downwards)):
+        for edge in filter(self.above.__contains__, reversed(part)):
             below[self.above[edge]] += below[edge]
+        holders = {edge for edge in self._holders(floating) if edge in self.above}
         distance: dict[int, float] = {}
-        for edge in downwards:
-            if not floating.isdisjoint(self.nodes[edge].scope):
+        for edge, root in self._parts(holders).items():
+            if edge in holders:
                 top = self.above[edge]
-                further = below[part[top]] - below[top]  # the sibling's targets are as far from here as from above
+                further = below[root] - below[top]  # the sibling's targets are as far from here as from above
                 step = self._cost(self.nodes[top][1:3]) * (further - below[edge]) / max(len(targets), 1)
                 distance[edge] = distance.get(top, 0.0) + step
         return distance
-
-    def _from_the_top(self) -> list[int]:
-        """The nodes below the roots, each after the one above it."""
-        found = list(self.roots)
-        for node in found:
-            if node >= self.leaves:
-                found += self.nodes[node][1:3]
-        return found[len(self.roots) :]
 
     def _eliminate(self, order: list[int]) -> list[int]:
         """Bucket elimination. Returns a root for each connected part."""
@@ -160,22 +169,22 @@ class Tree:
         return tuple(sorted(variables, key=self.rank.__getitem__))
 
     def _smallest_edges(self) -> dict[Scope, int]:
-        """For each possible target, the node with the smallest upward message that holds it."""
-        edges = {}
-        tree = self.nodes[: self.one]
-        for node in sorted(
-            range(len(tree)), key=lambda node: (self.circuit.count(tree[node].scope), node), reverse=True
-        ):
-            for variable in tree[node].scope:
+        """For each target, the node with the smallest upward message that holds it."""
+        edges, holders = {}, self._holders(set(chain.from_iterable(self.targets)))
+        for node in sorted(holders, key=lambda node: (self.circuit.count(self.nodes[node].scope), node), reverse=True):
+            for variable in self.nodes[node].scope:
                 edges[variable,] = node
-        return edges | {tree[leaf].scope: leaf for leaf in range(self.leaves) if tree[leaf].variable < 0}
+        return edges | {
+            self.nodes[node].scope: node for node in holders if node < self.leaves and self.nodes[node].variable < 0
+        }
+
+    def _holders(self, variables: AbstractSet[int]) -> list[int]:
+        """The nodes that have an axis for any of these variables."""
+        return [number for number, node in enumerate(self.nodes) if not variables.isdisjoint(node.scope)]
 
     def _downward(self, edge: int) -> int:
         """The message that the rest of the tree sends to a node, made along with those it needs."""
-        path = [edge]
-        while path[-1] not in self.down:
-            path.append(self.above[path[-1]])
-        for node in reversed(path[:-1]):
+        for node in self._path(edge, self.down):
             above = self.nodes[self.above[node]]
             sibling, outer = above.left + above.right - node, self.down[self.above[node]]
             beyond = {*self.nodes[sibling].scope, *self.nodes[outer].scope}
