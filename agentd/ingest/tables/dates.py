@@ -82,8 +82,12 @@ class Dates:
             return _epoch(cells), np.full(len(cells), getattr(cells.dtype, "time_zone", None) is None)
         if cells.dtype.is_numeric():
             return self._numbered(cells.cast(pl.Float64))
-        cells = cells.cast(pl.String).str.strip_chars(' \t"')
+        cells = cells.cast(pl.String)
         seconds, local = np.full(len(cells), np.nan), np.zeros(len(cells), np.bool_)
+        self._fill(cells, self._patterns[:1], seconds, local)
+        if not np.isnan(seconds).any():
+            return seconds, local
+        cells = cells.str.strip_chars(' \t"')
         self._fill(cells, self._patterns, seconds, local)
         if np.isnan(seconds).any() and "%" not in (self._stated or ""):
             numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
@@ -101,7 +105,7 @@ class Dates:
         for pattern in patterns:
             unread = np.isnan(seconds)
             if unread.any():
-                seconds[unread] = self._parse(cells.filter(unread), pattern)
+                seconds[unread] = self._parse(cells if unread.all() else cells.filter(unread), pattern)
                 local[unread] = not pattern.endswith(("z", "Z", "UTC", "GMT", "%s"))
 
     def _parse(self, cells: pl.Series, pattern: str) -> np.ndarray:
