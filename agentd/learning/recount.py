@@ -34,12 +34,17 @@ def recount_families(desk: Desk, variable: int, first: int, last: int, sign: flo
 def _recount(
     counts: Counts, history: History, variable: int, first: int, last: int, sign: float, tested: bool, run: Any
 ) -> None:
-    size, drifted = counts.families[variable].size, NONE
-    place, end = _reach(counts, history, variable, first, False), _reach(counts, history, variable, last, True)
+    """What a step adds depends only on those before it. So the stretches before `first` stay in, and give the run."""
+    size, drifted, scale = counts.families[variable].size, NONE, 0.0
+    end = _reach(counts, history, variable, last, True)
+    if sign < 0 and not _has_cell(counts, history, variable, first, end):
+        return
+    place = _reach(counts, history, variable, first, False)
     run.cell, run.mass, run_time, inside = NONE, 0.0, history.stretches[place].time, False
     while True:
         stretch, cell = history.stretches[place], _cell_of(counts, history, variable, place)
-        inside = inside or place == first
+        if place == first:
+            inside, scale = True, sign
         if not adjoin(history, stretch.previous, place):
             run.cell = NONE
         if cell == NONE and run.cell != NONE:
@@ -55,7 +60,7 @@ def _recount(
             ):
                 drifted = counts.keys[counts.families[variable].first_key + cell // size].serves
             count_aged_steps(
-                counts, variable, cell // size, cell % size, run, stretch.step, stretch.length, weight, sign,
+                counts, variable, cell // size, cell % size, run, stretch.step, stretch.length, weight, scale,
                 stretch.time, run_time,
             )  # fmt: skip
         inside, run_time = inside and place != last, stretch.time
@@ -72,6 +77,13 @@ def _recount(
     if drifted != NONE:
         widen(counts, variable, drifted, stretch.time)
         derive_table(counts, variable)
+
+
+@subkernel()
+def _has_cell(counts: Counts, history: History, variable: int, place: int, last: int) -> bool:
+    while place != last and _cell_of(counts, history, variable, place) == NONE:
+        place = history.stretches[place].next
+    return _cell_of(counts, history, variable, place) != NONE
 
 
 @subkernel(forceinline=False)

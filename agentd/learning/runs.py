@@ -73,7 +73,7 @@ def count_steps(
 ) -> None:  # fmt: skip
     """Add `scale` times some steps that are all alike, and extend or replace the open run. The row is left to derive.
 
-    Steps of mass w that extend a run of mass W add w to N and w (2W + w) to Q.
+    Steps of mass w that extend a run of mass W add w to N and w (2W + w) to Q. A `scale` of 0 only follows the run.
     """
     family = counts.families[variable]
     first_of_run = run.cell != combination * family.size + state
@@ -81,6 +81,8 @@ def count_steps(
     before, mass = 0.0 if first_of_run else float(run.mass), weight * length
     run.spell = length + (run.spell if run.cell != NONE and run.cell % family.size == state else 0)
     run.cell, run.mass = combination * family.size + state, before + mass
+    if not scale:
+        return
     root = scale if abs(scale) == 1 else math.copysign(math.sqrt(abs(scale)), scale)
     key = family.first_key + combination
     while True:
