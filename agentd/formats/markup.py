@@ -11,7 +11,8 @@ from defusedxml.ElementTree import DefusedXMLParser
 from agentd.formats.nodes import Flaw, slip_for
 
 MAX_DEPTH = 100
-_INDENTED = re.compile(r"\A(\s++)(<\?xml[^>]*+>)")  # some writers put space before the declaration, which XML forbids
+# Some writers put space before the declaration, and JavaBayes writes it in capitals. The text is decoded already.
+_DECLARATION = re.compile(r"\A(\s*+)<\?xml\s[^>\n]*+>", re.IGNORECASE)
 
 
 class Tree:
@@ -40,7 +41,7 @@ class Tree:
 
         expat.StartElementHandler, expat.EndElementHandler, expat.ordered_attributes = start, end, False
         try:
-            parser.feed(_INDENTED.sub(r"\2\1", text, count=1))
+            parser.feed(_DECLARATION.sub(r"\1", text, count=1))
             self.root: Element = parser.close()
         except ParseError as error:
             raise Flaw(expat.CurrentLineNumber, f"this is not well-formed XML: {ErrorString(error.code)}") from None

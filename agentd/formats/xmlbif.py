@@ -25,10 +25,12 @@ def read(text: str) -> Document:
     root = tree.root
     if root.tag != "bif":
         raise Flaw(tree.lines[root], f"the file holds <{root.tag}>; an XMLBIF file holds <BIF>")
-    if root.get("version", "0.3") in ("0.1", "0.2"):  # their tables are in another order
-        raise Flaw(tree.lines[root], f"this is XMLBIF {root.get('version')}; save it as XMLBIF 0.3")
     network = tree.child(root, "network")
     variables, definitions = network.findall("variable"), network.findall("definition") + network.findall("probability")
+    # The earliest files state no version, and have a variable's type as an element. Their tables are in another order.
+    unversioned = "version" not in root.attrib and any(each.find("type") is not None for each in variables[:1])
+    if unversioned or root.get("version") in ("0.1", "0.2"):
+        raise Flaw(tree.lines[root], "this XMLBIF is older than version 0.3; save it as XMLBIF 0.3")
     tree.refuse_slips(root, ("variable", "outcome", "definition", "probability", "given"))
     tree.refuse_strays(("outcome",), variables, "a <variable> of the <network>")
     tree.refuse_strays(("given", "table"), definitions, "a <definition> of the <network>")

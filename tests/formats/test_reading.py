@@ -161,6 +161,8 @@ MISTAKES = [
     ("a.xml", XMLBIF.replace("</TABLE>", "", 1), 7, "not well-formed"),
     ("a.xml", XMLBIF.replace('TYPE="nature"', 'TYPE="fuzzy"'), 5, 'hose is a node of type "fuzzy"'),
     ("a.xml", XMLBIF.replace("<!ELEMENT", '<!ENTITY a "b"> <!ELEMENT'), 2, "entities are not allowed"),
+    ("a.xml", XMLBIF.replace('"0.3"', '"0.2"'), 3, "older than version 0.3"),
+    ("a.xml", '<?XML VERSION="1.0"?>\n<BIF><NETWORK><VARIABLE><TYPE/></VARIABLE></NETWORK></BIF>', 2, "older than"),
     ("a.xml", "<BIF>" + "<a>" * 200, 1, "nested more than 100"),
     ("a.xdsl", with_xdsl_node('<equation id="e"/>'), 7, "e is a node of kind <equation>"),
     ("a.xdsl", with_xdsl_node('<noisyadder id="e"/>'), 7, "e is a node of kind <noisyadder>"),
