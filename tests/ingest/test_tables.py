@@ -283,6 +283,11 @@ def test_any_text_is_read_or_refused_cleanly(read):
     check()
 
 
+def test_a_row_of_totals_is_rejected_as_such_though_it_has_no_time(read):
+    _, table = read("time,light\n1e9,1\n2e9,2\nTotal,3\n")
+    assert table.rejections.first[0].endswith(":4: the row holds totals")
+
+
 def test_an_entity_may_be_named_total(read):
     rows, table = read("meter,time,light\nhall,1e9,1\ntotal,1e9,2\nhall,2e9,1\ntotal,2e9,2\n", entity="meter")
     assert (len(rows), table.rejections.count) == (4, 0)

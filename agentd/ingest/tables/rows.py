@@ -69,6 +69,7 @@ class Rows:
         first_states = [state for each in variables if self.columns.get(each.name) == 0 for state in each.states]
         for chunk in ahead(self.file.chunks()):
             rows, faults = len(chunk.lines), chunk.faults
+            reject_totals(chunk, first_states)
             if self.entity is not None and self.time:
                 entity = _by_distinct(chunk.cells[self.entity], partial(_entity, entities), faults)
             else:
@@ -78,7 +79,6 @@ class Rows:
             else:
                 time = np.full(rows, NO_TIME)
             columns = Columns(time, entity, *self._values(chunk, variables))
-            reject_totals(chunk, first_states)
             faults.report(rejections, self.file.path, chunk.lines)
             if faults.bad.any():
                 columns = Columns(*(column.compress(~faults.bad, axis=-1) for column in columns))
