@@ -18,7 +18,7 @@ from agentd.model.variable import NONE
 
 _CELL_BYTES = 12  # a value and its depth
 _MAX_BYTES = _CELL_BYTES * (2**32 - 1)  # offsets have 32 bits
-_STATE_LANE_CELLS = 2**23  # past this, lanes of gradients wait on memory for longer than they save
+_STATE_LANE_CELLS = 2**24  # past this, lanes of gradients wait on memory for longer than they save
 _NODE_COST = 20.0  # visiting a node takes about as long as this many cells
 _HEAVY = 6  # times its own cost that must lie below a node, for a look at its gradient to pay
 _GROUPED_CELLS = range(64, 2**16)  # of a node whose groups pay: small ones are quickly passed, and lists take room
@@ -132,7 +132,7 @@ class Plan:
         return max(need)
 
     def _has_state_lanes(self, memory: int) -> bool:
-        """Lanes for a target's states pay where there are more than two, while the gradients stay in the cache."""
+        """Lanes for a target's states pay where there are more than two, unless the gradients are vast."""
         cells = VECTOR * self.regions["scratch"]
         several = any(self.cells[target] > 2 for target in self.circuit.targets)
         return (
