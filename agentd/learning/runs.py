@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 
 from agentd.inference.products import unsigned
+from agentd.inference.vectors import prefetch
 from agentd.kernel import int64, kernel, subkernel
 from agentd.learning.blocks import add_to_block, slot_of
-from agentd.learning.counts import Counts, combination_of, is_learning, open_tally
+from agentd.learning.counts import Counts, combination_of, is_learning, open_tally, span
 from agentd.learning.effective import derive_row, derive_table
 from agentd.learning.fading import FORGOTTEN, epoch_of, left_after
 from agentd.learning.pointers import pointer_to
 from agentd.model.variable import NONE
+
+_CACHED_TALLIES = 2000
 
 
 @subkernel()
@@ -63,7 +66,20 @@ def count_whole_case(counts: Counts, case: np.ndarray) -> None:
 def count_whole_cases(counts: Counts, cases: np.ndarray) -> None:
     pointer = pointer_to(counts)
     for row in range(len(cases)):
+        for variable in range(len(counts.families) if len(counts.keys) > _CACHED_TALLIES else 0):
+            _prefetch_tally(pointer, variable, cases[row])
         count_whole_case(pointer, cases[row])
+
+
+@subkernel()
+def _prefetch_tally(counts: Counts, variable: int, case: np.ndarray) -> None:
+    """A case touches one row of each table, and few of those are in the cache. So they are all asked for at once."""
+    family = counts.families[unsigned(variable)]
+    key = unsigned(family.first_key + max(combination_of(counts, variable, case), 0))
+    prefetch(counts.prior, counts.keys[key].first_cell)
+    prefetch(counts.theta, counts.keys[key].first_cell)
+    for position in span(counts.place[key], family.size):
+        prefetch(counts.cells, position)
 
 
 @subkernel()
