@@ -105,3 +105,6 @@ def test_an_agent_is_told_of_an_arc_by_its_own_steps(tmp_path, previous):
         best = found["changes"][0]
         assert found["cases"] >= 2999 and {best["parent"], best["child"]} == {"c", "d"} and best["probability"] > 0.99
         assert any(each["parent"] == "a (previous)" for each in found["changes"]) == bool(previous)
+    agent.write_text(agent.read_text() + "cluster: {url: 'nats://127.0.0.1:1'}")
+    with pytest.raises(BadInput, match="runs on a cluster"):  # the state file is from before it moved there
+        run("model", "arcs", agent)

@@ -100,6 +100,8 @@ def read_cases_for(source: str | Path, paths: Sequence[str | Path], options: Opt
 
 def stored_cases(spec: Spec) -> Cases:
     """The steps that an agent keeps for late labels. Safe while the daemon runs."""
+    if spec.cluster:
+        raise BadInput(f"{spec.path} runs on a cluster, whose stored steps are not read; give a table of cases too")
     model = spec.model
     model.require_states("fitting in batch")
     families = [family_of(model, variable) for variable in range(len(model.nodes))]
