@@ -15,7 +15,7 @@ from agentd.errors import TooLarge
 from agentd.learning.frames import Frames
 from agentd.learning.learner import Learner
 from agentd.model.variable import NONE
-from agentd.sheets import Saved, take_change
+from agentd.sheets import Saved, Sheet, take_change
 
 MAX_EVENTS = 20
 
@@ -67,8 +67,9 @@ class Replay:
         """Of drift, bias in the labels and leaps in time."""
         return self.learner.take_events()[:MAX_EVENTS]
 
-    def take_change(self) -> bytes:
-        return take_change(self.learner.sheets())
+    def take_change(self, *others: Sheet) -> bytes:
+        """One record of what was learned, and of the edits to `others`."""
+        return take_change([*self.learner.sheets(), *others])
 
     def _take(self, observations: Observations) -> Iterator[Frames]:
         limit = self.spec.limits.entities

@@ -10,7 +10,7 @@ from agentd.ingest.tables.ahead import ahead
 from agentd.ingest.tables.fingerprints import learned_tables
 from agentd.ingest.tables.table import Progress, Table
 from agentd.service.store import Locked, Store
-from agentd.sheets import Saved, take_change
+from agentd.sheets import Saved
 
 if TYPE_CHECKING:
     from agentd.agent.replay import Replay
@@ -63,7 +63,7 @@ class Lesson:
             core.learn(frames)
         core.finish()
         events = core.first_events()
-        self._store.commit(take_change([*core.learner.sheets(), self.tables]))
+        self._store.commit(core.take_change(self.tables))
         return events
 
 
