@@ -10,6 +10,7 @@ from agentd.learning.counts import Counts
 from agentd.learning.entity_table import OWN, EntityTable
 from agentd.learning.frames import BELIEVE, CASE, STEPS, Frames, blank_frames
 from agentd.learning.loans import Loans, lend, loans_of
+from agentd.learning.names import kept_aside
 from agentd.learning.policy import Policy
 from agentd.model.model import Model
 from agentd.model.parameters import Parameters
@@ -104,8 +105,7 @@ class EntityTables:
     def notes(self, saved: Saved) -> list[str]:
         """What is kept aside because it does not fit."""
         return [
-            f"each entity's own table of {sheet.layout} is kept aside, because its family has changed; "
-            "undo that to get them back"
+            kept_aside(f"each entity's own table of {sheet.layout} is", "its family has changed")
             for sheet in unused(saved, self.sheets, (OWN,))
             if sheet["steps"][: sheet.size].any()
         ]

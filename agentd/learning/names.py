@@ -23,6 +23,11 @@ def name_of(family: Family) -> str:
     return family[-1][0]
 
 
+def kept_aside(what: str, why: str) -> str:
+    """The note on something learned that an edited model has no place for. `what` ends in its verb."""
+    return f"{what} kept aside, because {why}; undo that to get them back"
+
+
 def states_now(old: Axis, new: Axis) -> np.ndarray | None:
     """Where each old state now stands; None if the states are not the same. A bin is known by its edges."""
     if old[2] is not None or new[2] is not None:

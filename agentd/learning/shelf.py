@@ -1,7 +1,7 @@
 """Counts that are kept aside: those that an edit of the model has left without a table, and the backups of a reset."""
 
 from agentd.learning.books import TABLES, Books, Learned, take_out
-from agentd.learning.names import Family, misfit, name_of
+from agentd.learning.names import Family, kept_aside, misfit, name_of
 from agentd.learning.rebinning import rebinned
 from agentd.sheets import Saved, Sheet
 
@@ -48,8 +48,7 @@ class Shelf:
         """What is kept aside because it does not fit."""
         kept = [Learned.unpack(self.sheet["learned"][row]) for row in self._rows(backup=False)]
         return [
-            f"{_describe(learned)} are kept aside, because {self._misfit(learned.family)}; undo that to get them back"
-            for learned in kept
+            kept_aside(f"{_describe(learned)} are", why) for learned in kept if (why := self._misfit(learned.family))
         ]
 
     def back_up(self, variables: list[int]) -> None:

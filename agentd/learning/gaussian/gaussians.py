@@ -18,6 +18,7 @@ from agentd.learning.gaussian.slivers import present_bins
 from agentd.learning.gaussian.tallies import Walk, walk
 from agentd.learning.gaussian.weighing import describe_rows, joint_for, weigh_rows
 from agentd.learning.logistic.regression import WEIGHTS, Regression, cases_in
+from agentd.learning.names import kept_aside
 from agentd.learning.policy import Policy
 from agentd.model.evidence import Described, Evidence
 from agentd.model.gaussian import Gaussian
@@ -141,8 +142,10 @@ class Gaussians:
     def notes(self, saved: Saved) -> list[str]:
         """What is kept aside because it does not fit."""
         return [
-            f"the {cases:,.0f} cases learned for {sheet.layout[0]} are kept aside, because its kind, its parents or "
-            "their states have changed; undo that to get them back"
+            kept_aside(
+                f"the {cases:,.0f} cases learned for {sheet.layout[0]} are",
+                "its kind, its parents or their states have changed",
+            )
             for sheet in unused(saved, self.sheets, (TALLIES, WEIGHTS))
             if (cases := _cases(sheet))
         ]
