@@ -8,7 +8,7 @@ import numpy as np
 from agentd.errors import TooLarge
 from agentd.inference.layout import Machine
 from agentd.inference.machine import family_posteriors, posterior, tell_row
-from agentd.inference.powers import LEAST, through_power
+from agentd.inference.powers import LEAST, settle, sum_slopes, through_power
 from agentd.inference.query import Query
 from agentd.inference.slopes import Chain, chain_of, likeliest_of, put_carried, state_slopes, uniform_belief
 from agentd.kernel import kernel, subkernel
@@ -18,6 +18,7 @@ from agentd.model.temporal import Past
 from agentd.model.variable import NONE
 
 _LOOPED = 3  # up to this many steps for each possible state, taking them one by one is quicker than squaring
+_MANY, _LONG = 8, 32  # states and steps, from which it pays to look first whether the belief settles
 
 
 class Stepper(NamedTuple):
@@ -60,6 +61,7 @@ def advance(
 
     Readings that only the past rules out start the filter anew; those that cannot hold together are left out.
     """
+    looked = False
     while True:
         for attempt in range(3):
             states = stepper.blank if attempt == 2 else states
@@ -71,9 +73,15 @@ def advance(
         possible = 0
         for state in range(len(out)):
             possible += out[state, 0] > 0
-        if length > _LOOPED * possible:
-            _leap(stepper, states, likelihood, out, length)
-            return
+        leaps = length > _LOOPED * possible
+        if leaps or (length >= _LONG and not looked):
+            size = _reach(stepper, states, likelihood, out)
+            if size >= _MANY and not looked and _settle(stepper, states, likelihood, out, size, length):
+                return
+            if leaps:
+                _leap(stepper, states, likelihood, out, size, length)
+                return
+            looked = True
         carried = stepper.spare[0]
         copy_carried(out, carried)
 
@@ -112,9 +120,41 @@ def _step(stepper: Stepper, states: np.ndarray, likelihood: np.ndarray, carried:
 
 
 @subkernel(forceinline=False)
-def _leap(stepper: Stepper, states: np.ndarray, likelihood: np.ndarray, carried: np.ndarray, length: int) -> None:
+def _settle(
+    stepper: Stepper, states: np.ndarray, likelihood: np.ndarray, carried: np.ndarray, size: int, length: int
+) -> bool:
+    """Move a carried belief on, if the steps are enough to forget where it starts. That needs the slopes of one."""
+    width, reached, settled, after = carried.shape[1], stepper.reached, stepper.spare[0], stepper.spare[1]
+    row, cells = (size + 1) * width, size * (size + 1)
+    if width == 1 or 2 * row + 4 * cells > len(stepper.room):
+        return False
+    end, shares = stepper.room[:row].reshape(size + 1, width), stepper.room[row : 2 * row].reshape(size + 1, width)
+    powers = stepper.room[2 * row : 2 * row + 4 * cells].reshape(4, size, size + 1, 1)
+    for origin in range(size):
+        _make_certain(settled, reached[origin])
+        powers[0, origin, size, 0] = _joint(stepper, states, likelihood, settled)
+        for state in range(size):
+            powers[0, origin, state, 0] = stepper.p[reached[state]]
+    squarings = settle(powers, length, end)
+    if squarings < 0:
+        return False
+    for state in range(size):
+        for cell in range(width):
+            settled[reached[state], cell] = 0.0 if cell else end[state, 0]
+    if _step(stepper, states, likelihood, settled, after) == -math.inf:
+        return False
+    _gather(after, reached, end)
+    sum_slopes(powers, squarings, end, shares)
+    _scatter(end, reached, carried)
+    return True
+
+
+@subkernel(forceinline=False)
+def _leap(
+    stepper: Stepper, states: np.ndarray, likelihood: np.ndarray, carried: np.ndarray, size: int, length: int
+) -> None:
     """Move a carried belief on by squaring. It stays as it is if the readings cannot hold for that long."""
-    size, width, reached = _reach(stepper, states, likelihood, carried), carried.shape[1], stepper.reached
+    width, reached = carried.shape[1], stepper.reached
     row = (size + 1) * width
     start = stepper.room[:row].reshape(1, size + 1, width)
     power = stepper.room[row : (size + 1) * row].reshape(size, size + 1, width)
@@ -122,10 +162,8 @@ def _leap(stepper: Stepper, states: np.ndarray, likelihood: np.ndarray, carried:
     for origin in range(size):
         _transition_row(stepper, states, likelihood, reached[origin], power[origin])
     through_power(start, power, length, stepper.room[(size + 1) * row :])
-    end = start[0]
-    for state in range(size if end[size, 0] > -math.inf else 0):
-        for cell in range(width):
-            carried[reached[state], cell] = end[state, cell]
+    if start[0, size, 0] > -math.inf:
+        _scatter(start[0], reached, carried)
 
 
 @subkernel()
@@ -149,10 +187,7 @@ def _reach(stepper: Stepper, states: np.ndarray, likelihood: np.ndarray, carried
 def _transition_row(stepper: Stepper, states: np.ndarray, likelihood: np.ndarray, origin: int, out: np.ndarray) -> None:
     """One step from a state that is certain. Its weight has the slopes ∂ log P(e) / ∂θ = P(x, u | e) / θ."""
     chain, certain, after, size = stepper.chain, stepper.spare[0], stepper.spare[1], len(out) - 1
-    for state in range(len(certain)):
-        certain[state, 0] = state == origin
-    for cell in range(1, certain.shape[1]):
-        certain[origin, cell] = 0.0
+    _make_certain(certain, origin)
     log = _step(stepper, states, likelihood, certain, after)
     _gather(after, stepper.reached, out)
     out[size, 0] = log
@@ -160,6 +195,21 @@ def _transition_row(stepper: Stepper, states: np.ndarray, likelihood: np.ndarray
     for cell in range(len(chain.cells)):
         mass = chain.by_cell[chain.cells[cell]]
         out[size, 1 + cell] = mass / stepper.machine.theta[chain.cells[cell]] if mass else 0.0
+
+
+@subkernel()
+def _make_certain(certain: np.ndarray, origin: int) -> None:
+    for state in range(len(certain)):
+        certain[state, 0] = state == origin
+    for cell in range(1, certain.shape[1]):
+        certain[origin, cell] = 0.0
+
+
+@subkernel()
+def _scatter(row: np.ndarray, reached: np.ndarray, carried: np.ndarray) -> None:
+    for state in range(len(row) - 1):
+        for cell in range(row.shape[1]):
+            carried[reached[state], cell] = row[state, cell]
 
 
 @subkernel()

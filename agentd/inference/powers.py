@@ -13,7 +13,6 @@ from agentd.kernel import subkernel
 LEAST = 1e-250  # a possible state is kept this likely, so that evidence can always bring it back
 _LOG_LEAST = math.log(LEAST)
 _SAME = 1e-13
-_MANY = 8  # states, from which a first pass without slopes costs less than it saves
 
 
 @subkernel()
@@ -24,8 +23,6 @@ def through_power(start: np.ndarray, power: np.ndarray, length: int, room: np.nd
     those are fewer than twice the states.
     """
     size, width = len(power), power.shape[2]
-    if size >= _MANY and width > 1:
-        length = _steps_that_matter(power, length, room)
     row = (size + 1) * width
     after, shares = room[:row].reshape(1, size + 1, width), room[row : 2 * row].reshape(size + 1, width)
     square = room[2 * row : (size + 2) * row].reshape(size, size + 1, width)
@@ -40,26 +37,49 @@ def through_power(start: np.ndarray, power: np.ndarray, length: int, room: np.nd
                 cells[cell] = room[cell]
         length = (length - products) >> 1
         if length:
-            _multiply(power, power, square, shares)
-            _centre(square)
+            _square(power, square, shares)
             power, square = square, power
 
 
 @subkernel(forceinline=False)
-def _steps_that_matter(power: np.ndarray, length: int, room: np.ndarray) -> int:
-    """The length, or a shorter one that ends the same. The slopes mix in twice the steps that the values take."""
-    size, cells = len(power), len(power) * (len(power) + 1)
-    values, square = room[:cells].reshape(size, size + 1, 1), room[cells : 2 * cells].reshape(size, size + 1, 1)
-    shares = room[2 * cells : 2 * cells + size + 1].reshape(size + 1, 1)
-    for row in range(size):
-        for state in range(size + 1):
-            values[row, state, 0] = power[row, state, 0]
-    steps = 2
-    while steps < length and not _has_mixed(values):
-        _multiply(values, values, square, shares)
-        _centre(square)
-        values, square, steps = square, values, 2 * steps
-    return min(steps, length)
+def settle(powers: np.ndarray, length: int, end: np.ndarray) -> int:
+    """The squarings after which `powers[0]`, which has no slopes, has mixed; -1 if it does not within the length.
+
+    The probabilities that it then ends in are put in the row `end`. The other three `powers` are room.
+    """
+    power, squarings, size = powers[0], 0, len(end) - 1
+    while not _has_mixed(power):
+        squarings += 1
+        if not length >> squarings:
+            return -1
+        _square(power, powers[1 + squarings % 2], powers[3, 0])
+        power = powers[1 + squarings % 2]
+    ending = power[_heaviest(power)]
+    for state in range(size):
+        end[state, 0] = ending[state, 0]
+    return squarings if ending[size, 0] > -math.inf else -1
+
+
+@subkernel(forceinline=False)
+def sum_slopes(powers: np.ndarray, squarings: int, end: np.ndarray, shares: np.ndarray) -> None:
+    """Turn the slopes F that one step adds to a settled belief into those that it ends with: F (1 + J + J² + …).
+
+    J is how a step passes slopes on. The sum is F (1 + J)(1 + J²)(1 + J⁴) …, and needs no slopes of the powers.
+    """
+    power = powers[0]
+    for squaring in range(squarings + 1):
+        if squaring:
+            _square(power, powers[1 + squaring % 2], powers[3, 0])
+            power = powers[1 + squaring % 2]
+        _share(end, power, shares)
+        for middle in range(len(power)):
+            _add_slopes(shares[middle], power[middle], end)
+
+
+@subkernel()
+def _square(power: np.ndarray, square: np.ndarray, shares: np.ndarray) -> None:
+    _multiply(power, power, square, shares)
+    _centre(square)
 
 
 @subkernel(forceinline=False)
@@ -74,23 +94,34 @@ def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray, shares: np.n
         for cell in range(width):
             out[row, size, cell] = left[row, size, cell] + shares[size, cell]
         for middle in range(size):
-            share, slopes, onward = shares[middle, 0], shares[middle, 1:], right[middle].reshape(-1)
+            share, onward = shares[middle, 0], right[middle].reshape(-1)
             if not share:
+                continue
+            if width == 1:
+                for state in range(size):
+                    sums[state] = max(sums[state] + share * onward[state], LEAST if onward[state] else 0.0)
                 continue
             for cell in range(size * width):
                 sums[cell] += share * onward[cell]
             for state in range(size):
-                chance, into = right[middle, state, 0], out[row, state, 1:]
-                if chance:
-                    out[row, state, 0] = max(out[row, state, 0], LEAST)
-                    for cell in range(width - 1):
-                        into[cell] += chance * slopes[cell]
+                out[row, state, 0] = max(out[row, state, 0], LEAST if right[middle, state, 0] else 0.0)
+            _add_slopes(shares[middle], right[middle], out[row])
+
+
+@subkernel()
+def _add_slopes(share: np.ndarray, onward: np.ndarray, out: np.ndarray) -> None:
+    """d out_j += du onward_j."""
+    slopes = share[1:]
+    for state in range(len(onward) - 1 if share[0] else 0):
+        chance, into = onward[state, 0], out[state, 1:]
+        for cell in range(len(slopes) if chance else 0):
+            into[cell] += chance * slopes[cell]
 
 
 @subkernel()
 def _share(belief: np.ndarray, right: np.ndarray, shares: np.ndarray) -> None:
     """u_i = b_i e^w_i / Z, then log Z. With s_i = db_i / b_i + dw_i: d log Z = Σ u s, du = u (s − d log Z)."""
-    size, width = len(right), right.shape[2]
+    size, width, sloped = len(right), belief.shape[1], right.shape[2] > 1
     top, total = -math.inf, 0.0
     for state in range(size):
         shares[state, 0] = math.log(belief[state, 0]) + right[state, size, 0] if belief[state, 0] else -math.inf
@@ -106,7 +137,9 @@ def _share(belief: np.ndarray, right: np.ndarray, shares: np.ndarray) -> None:
         if shares[state, 0]:
             shares[state, 0] /= total
             for cell in range(1, width):
-                shares[state, cell] = belief[state, cell] / belief[state, 0] + right[state, size, cell]
+                shares[state, cell] = belief[state, cell] / belief[state, 0] + (
+                    right[state, size, cell] if sloped else 0.0
+                )
                 shares[size, cell] += shares[state, 0] * shares[state, cell]
     for state in range(size):
         for cell in range(1, width if shares[state, 0] else 0):

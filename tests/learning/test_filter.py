@@ -131,6 +131,17 @@ def test_a_gap_on_a_large_joint_equals_its_steps_one_by_one(tmp_path, gap):
     assert np.allclose(*beliefs, rtol=1e-9, atol=0)
 
 
+@pytest.mark.parametrize("reading", [None, "loud"])
+def test_a_belief_that_settles_in_a_gap_gets_the_variance_of_its_steps_one_by_one(tmp_path, reading):
+    beliefs = []
+    for steps in ([10**6], range(1, 501)):
+        rig = Rig(tmp_path, COUPLED + PAUSED + "expires: never")
+        at(rig, 0, {"heat": "hot"})
+        at(rig, 1, {"heat": None, "noise": reading})
+        beliefs.append([numbers(at(rig, 1 + step), "wear") for step in steps][-1])
+    assert np.allclose(*beliefs, rtol=1e-9, atol=0)
+
+
 def test_slow_transitions_keep_their_precision_over_a_long_gap(tmp_path):
     rig = Rig(tmp_path, BREAKS.replace("[0.9, 0.1], broken", "[0.9999999, 0.0000001], broken"))
     at(rig, 0, {"flow": "yes"})
