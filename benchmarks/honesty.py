@@ -15,6 +15,7 @@ SIMULATED = (
     simulated.gaps,
     simulated.rare,
     simulated.biased,
+    simulated.mistakes,
     simulated.repeats,
     simulated.drift,
 )

@@ -152,6 +152,40 @@ def _faults(rng, steps):
     )
 
 
+def mistakes(rng, trials):
+    """Each trial draws a world: a base rate of 0.08 to 0.45, and sensors that are right 0.7 to 0.96 of the time."""
+    cases = [
+        ("labels only where a sensor erred", (2, 3, 5), lambda wrong, misled: 0.7 * wrong[:, 0]),
+        ("labels mostly where a sensor erred", (2, 3), lambda wrong, misled: np.where(wrong[:, 0], 0.5, 0.02)),
+        ("labels only where any sensor erred", (3,), lambda wrong, misled: 0.5 * wrong.any(axis=1)),
+        ("labels only where the belief erred", (3,), lambda wrong, misled: 0.7 * misled),
+    ]
+    for name, counts, chance in cases:
+        for sensors in counts:
+            spec, found = sensed(sensors), []
+            for _ in range(trials):
+                truth, states, p = _random_world(rng, sensors, 4000)
+                fault, asked = states[:, 0].copy(), states[:100].copy()
+                unlabelled = rng.random(len(states)) >= chance(states[:, 1:] != fault[:, None], (p > 0.5) != fault)
+                states[unlabelled, 0] = asked[:, 0] = NONE
+                learner = taught(spec, as_steps(states))
+                learned = Query(spec.model, learner.parameters, [(0,)]).answer(Evidence.hard(asked), True)
+                tables = covers(*(each[1::2] for each in cells(learner)), truth)
+                found.append((tables.mean(), covers(learned.p[:, 1], learned.variance[:, 1], p[:100]).mean()))
+            shares = np.mean(found, axis=0)
+            measured = f"{shares[0]:.3f}, {shares[1]:.3f}"
+            yield f"{name}, of {sensors}", "tables and beliefs covered 0.85", measured, shares.min() >= 0.85
+
+
+def _random_world(rng, sensors, steps):
+    """The chances of `on` in the order of the cells, some steps, and the true belief in the fault at each."""
+    base, false, hit = rng.uniform(0.08, 0.45), rng.uniform(0.04, 0.3, sensors), rng.uniform(0.7, 0.96, sensors)
+    fault = (rng.random(steps) < base).astype(np.int16)
+    on = np.column_stack([sensor_of(rng, fault, *each) for each in zip(hit, false, strict=True)])
+    odds = base / (1 - base) * np.where(on, hit / false, (1 - hit) / (1 - false)).prod(axis=1)
+    return np.append(base, np.column_stack([false, hit])), np.column_stack([fault, on]), odds / (1 + odds)
+
+
 def repeats(rng, trials):
     spec = sensed(1)
     cases, effective = taught(spec, as_steps(np.ones((600, 2), np.int16))).cases(0)
@@ -198,6 +232,10 @@ def drift(rng, trials):
             reports.append(len(taught(sensed(2), as_steps(states)).take_events()))
         name = f"steady readings that last {mean}"
         yield name, "under one false report in 100,000 steps", f"{np.mean(reports):.2f}", np.mean(reports) < 1
+    reports, streams = 0, 5 * trials
+    for _ in range(streams):
+        reports += len(taught(sensed(5), as_steps(_random_world(rng, 5, 1000)[1])).take_events())
+    yield "the first 1,000 steps of steady streams", "no false report", f"{reports} in {streams:,} streams", not reports
 
 
 def _plain_losses(fault, sensor):

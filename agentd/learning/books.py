@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agentd.learning.accounts import blank_sample
 from agentd.learning.blocks import sum_blocks
 from agentd.learning.counts import BLOCKS, CELL, CLOCK, EVENT, EVENTS, PACE, TABLE, Counts
 from agentd.learning.effective import derive_tables
@@ -25,7 +26,8 @@ CLOCKS, LABELS, SCORES = "learning.clock", "learning.labels", "learning.scores"
 
 OF_THE_TALLY = ["partial_weight", "partial_squares"]  # in its first cell
 _PARTIAL = ["partial_single", "partial", *OF_THE_TALLY]
-COUNTED = ["single", "steps", "weight", "weight_squares", "squares", "runs", "turns", *_PARTIAL]  # the rest follows
+# The other fields follow from these.
+COUNTED = ["single", "steps", "weight", "weight_squares", "squares", "runs", "turns", "fitted", *_PARTIAL]
 
 
 class Learned(NamedTuple):
@@ -89,9 +91,12 @@ class Books:
         rows = [[node.name, state] for node in nodes for state in (None, *node.states)]
         feature_start, pattern_stride, strata = lay_out_strata(model, policy)
         labels = ledger(LABELS, len(rows), len(rows), [rows, strata], tally=TALLY, strata=(np.float64, (len(strata),)))
+        sample = blank_sample(
+            int(model.layout.size[watched["variable"]].max(initial=0)), model.layout.size[pattern_stride > 0]
+        )
         self.selection = Selection(
             watched, feature_start, pattern_stride, labels["tally"], labels["strata"], labels.dirty,
-            np.zeros((4, empty)),
+            np.zeros((4, empty)), sample,
         )  # fmt: skip
         beliefs = [model.nodes[variable].name for variable in policy.beliefs]
         scores = ledger(SCORES, len(beliefs), len(beliefs), beliefs, score=SCORE)
@@ -142,7 +147,19 @@ class Books:
                 1 - self.selection.tallies["doubt"][self.labels(variable)][1:]
             )
         if self.counts.place.any():
-            derive_tables(self.counts, np.fromiter(variables, np.int64))
+            derive_tables(self.counts, np.append(np.fromiter(variables, np.int64), self._drop_orphaned_fits()))
+
+    def _drop_orphaned_fits(self) -> np.ndarray:
+        """A fit that no record of labels keeps up, after a reset or an edit, would stay for ever. Returns whose go."""
+        counts, watched = self.counts, self.selection.watched
+        kept = set(watched["variable"][self.selection.tallies["refitted"][watched["row"]] > 0].tolist())
+        cells = counts.cells[: counts.clock["cells"][0]]
+        fitted = np.unique(cells["variable"][cells["fitted"] > 0]).tolist()
+        orphans = [each for each in fitted if kept.isdisjoint((each, *self.model.parents[each]))]
+        if orphans:
+            dropped = np.flatnonzero(np.isin(cells["variable"], orphans))
+            cells["fitted"][dropped], counts.cells_dirty[dropped] = 0, True
+        return np.array(orphans, np.int64)
 
     def put(self, variable: int, learned: Learned) -> None:
         """Put counts that fit a variable into its empty table. It is then to be derived."""
@@ -181,6 +198,7 @@ class Books:
             "lag_products",
             "blocks",
             "surprise",
+            "teacher",
         ):
             counts.cells[field][cells] = 0
         counts.blocks_dirty[cells] |= counts.blocks[cells] != 0

@@ -38,13 +38,20 @@ CELL = record(
     lag_products="f8",  # and Σ (C_x ΣC' + C'_x ΣC)
     partial_single="f8",  # what partly observed independent cases have added
     partial="f8",  # what partly observed steps have added, were each a case
+    fitted="f8",  # cases from the readings of all steps. A tally that has them leaves out its own steps
     surprise="f8",  # the evidence, in nats, that this state has become more likely
     dependence="f8",  # d and θ as they were while that surprise was below CALM: a change moves both, and would hide
     expected="f8",
+    grounds="f4",  # and S
+    witnesses="f4",  # the effective cases that have raised the surprise since
+    ceiling="f4",  # what it could have reached since, had the entities' evidence been limited
+    apart="i4",  # whether its entities were known not to move together
+    raised="i8",  # the step after the last that raised the ceiling
     # Of the whole tally, in its first cell:
     blocks="f8",  # g: the blocks that have a case
     partial_weight="f8",  # N and Q of the partly observed steps
     partial_squares="f8",
+    teacher="i8",  # 1 + the entity whose steps it has had; 0 for none, and negative for several
     effective="f8",  # the cases that the row has learned
     lease="f8",  # steps for which `dependence` and `expected` stay as they are
 )
@@ -64,6 +71,7 @@ RUN = record(
     cell="i4",  # of an entity's open run: combination × states + state, or NONE
     mass="f4",
     spell="f4",  # the steps for which the variable has had this state, whatever its parents did
+    leeway="f4",  # what the entity may still add to the ceilings of the row that it is in
 )
 EVENT = record(kind="i8", variable="i8", detail="i8", time="f8")
 PACE = record(

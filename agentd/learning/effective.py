@@ -97,10 +97,11 @@ def derive_from(counts: Counts, variable: int, key: int, d: float) -> None:
     first, size, first_cell, first_state = counts.place[unsigned(key)], family.size, row.first_cell, family.first_state
     cells, dirty, theta, prior, trust = counts.cells, counts.cells_dirty, counts.theta, counts.prior, counts.trust
     head = cells[unsigned(first)]
-    single = steps = weight = 0.0
+    single = steps = weight = fitted = 0.0
     for position in span(first, size):
         cell = cells[position]
         single, steps, weight = single + cell.single, steps + cell.steps, weight + cell.weight
+        fitted += cell.fitted
     per_step = 1 / d
     per_partial, strength = per_step, row.strength
     if head.partial_weight > TINY and not family.follows_itself:
@@ -112,6 +113,7 @@ def derive_from(counts: Counts, variable: int, key: int, d: float) -> None:
     for state in range(size):
         cell = cells[unsigned(first + state)]
         stepped = trust[unsigned(first_state + state)] * (cell.weight * per_step + cell.partial * per_partial)
+        stepped = cell.fitted if fitted else stepped
         alpha = strength * prior[unsigned(first_cell + state)] + max(cell.single + cell.partial_single + stepped, 0.0)
         theta[unsigned(first_cell + state)] = alpha
         total += alpha
@@ -119,7 +121,7 @@ def derive_from(counts: Counts, variable: int, key: int, d: float) -> None:
         cell, p = cells[unsigned(first + state)], theta[unsigned(first_cell + state)] / total
         theta[unsigned(first_cell + state)], dirty[unsigned(first + state)] = p, True
         if cell.surprise < CALM and head.lease <= 0:
-            cell.dependence, cell.expected = d, p
+            cell.dependence, cell.expected, cell.grounds = d, p, total
     counts.total[unsigned(row.row)], head.effective = total, max(total - strength, 0.0)
     counts.stamp[-1] += 1
     counts.stamp[variable] = counts.stamp[-1]

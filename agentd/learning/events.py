@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from agentd.learning.drift import DRIFT
-from agentd.learning.selection import BY_READINGS, ONE_SIDED
+from agentd.learning.selection import BY_MISTAKES, BY_READINGS, ONE_SIDED
 from agentd.model.model import Model
 
 
@@ -52,6 +52,12 @@ def _bias(model: Model, verdict: int, variable: int, detail: int) -> dict[str, A
             "They do not move its base rate. If no label means another state, say so with `otherwise`"
         )
         return {"event": "label_bias", "variable": node.name, "bias": "one_sided", "reason": reason}
+    if verdict == BY_MISTAKES:
+        reason = (
+            f"the labels of {node.name} are biased: whether a step gets one goes with its state and the readings at "
+            "once, as when mistakes are corrected. Its base rate and its sensors are fitted to all the readings"
+        )
+        return {"event": "label_bias", "variable": node.name, "bias": "by_mistakes", "reason": reason}
     feature = (
         model.nodes[detail].name
         if detail < len(model.nodes)

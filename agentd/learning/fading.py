@@ -42,6 +42,7 @@ def shrink(counts: Counts, first: int, size: int, factor: float, block_factor: f
         cell.turns *= factor
         cell.partial_single *= factor
         cell.partial *= factor
+        cell.fitted *= factor
         cell.partial_weight *= factor
         cell.partial_squares *= factor
         cell.block_squares *= block_factor * block_factor

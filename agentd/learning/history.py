@@ -20,6 +20,7 @@ ENTITY = record(
     digest="i8",  # of its last case, if that was partly observed,
     mass="f8",  # and the weight of the run of such cases
     readings="i8",  # a digest of its last readings
+    pattern="i8",  # those of its last step, as a stratum
     labelled="i8",  # whether its last step had a label
     closed="i8",  # steps before this are past the label window, and have been given `otherwise`
     newest="i8",  # places of its stretches

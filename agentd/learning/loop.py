@@ -29,7 +29,16 @@ from agentd.learning.runs import (
     outlasts_gap,
 )
 from agentd.learning.scores import score
-from agentd.learning.selection import FAIR, Selection, band_of, fade_selection, family_weight, is_pause, note_steps
+from agentd.learning.selection import (
+    FAIR,
+    Selection,
+    band_of,
+    fade_selection,
+    family_weight,
+    is_pause,
+    note_steps,
+    pattern_of,
+)
 from agentd.learning.survey import survey
 from agentd.learning.weighing import judge, weigh_label
 from agentd.model.variable import NONE, SOFT
@@ -155,7 +164,10 @@ def _weigh_labels(desk: Desk, frames: Frames, frame: int, scale: float) -> None:
             predicted or frames.labels[frame, watched.variable] != NONE or (head.episodes > 0 and head.credit < 0)
         )
     predicted = predicted and not _is_routine(desk, frames, frame) and predict(desk, readings, frames.likelihood[frame])
-    soft = False
+    soft, changes = False, scale
+    if stepped:
+        entity, pattern = desk.history.entities[unsigned(frames.entity[frame])], pattern_of(selection, readings)
+        changes, entity.pattern = scale * (pattern != entity.pattern), pattern
     for variable in range(len(readings)):
         soft |= readings[variable] == SOFT and not desk.members.guessed[variable]
     for position in range(len(selection.watched)):
@@ -173,7 +185,7 @@ def _weigh_labels(desk: Desk, frames: Frames, frame: int, scale: float) -> None:
             continue
         if label == NONE and is_pause(selection, watched, frames.chance[frame], stepped):
             continue
-        if note_steps(selection, watched, readings, band, scale * length, label != NONE):
+        if note_steps(selection, watched, readings, band, scale * length, label != NONE, changes):
             judge(counts, selection, watched, time)
         if label != NONE:
             row = frames.entity[frame]
@@ -221,7 +233,7 @@ def _count_steps(desk: Desk, frames: Frames, frame: int) -> None:
         desk.history.runs_dirty[row, variable] = True
         state, key = int64(case[variable]), counts.keys[unsigned(family.first_key + combination)].serves
         weight, _, suspect = family_weight(counts, desk.scratch.weights, variable)
-        if not suspect and watch(counts, variable, combination, state, run, length):
+        if not suspect and watch(counts, variable, combination, state, run, int64(row), step, length):
             widen(counts, variable, key, time)
         if counts.pace[0].epoch:
             count_aged_steps(counts, variable, combination, state, run, step, length, weight, 1.0, time, entity.time)

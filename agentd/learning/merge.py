@@ -32,7 +32,7 @@ from agentd.sheets import Saved, Sheet, apply_change, whole
 
 T = TypeVar("T")
 
-_LABEL_SUMS = ("sure", "dense", "sparse", "withheld", "steps", "labelled", "episodes")
+_LABEL_SUMS = ("sure", "dense", "sparse", "withheld", "steps", "labelled", "episodes", "changes", "refitted")
 _ROUNDING = 1e-12  # of a Dirichlet's counts
 
 

@@ -28,7 +28,7 @@ class Recall:
         cap = policy.history if policy.otherwise or (policy.step and policy.label_window) else 0
         layout = {"families": families, "watched": watched, "step": policy.step, "cap": cap}
         self._entities = Sheet(RUNS, {"entity": np.zeros((), ENTITY)}, layout=layout)
-        self._runs = Parts(OPEN_RUNS, {"run": np.array((NONE, 0, 0), RUN)}, layout, self._entities, len(families))
+        self._runs = Parts(OPEN_RUNS, {"run": np.array((NONE, 0, 0, 0), RUN)}, layout, self._entities, len(families))
         stored = saved.get(RUNS)
         stored = stored if stored and stored.layout["step"] == policy.step else None
         past = saved[HISTORY] if stored and 0 < stored.layout["cap"] <= cap else None
@@ -114,4 +114,5 @@ class Recall:
         runs["cell"][rows] = (
             combinations_now(old, new, combination) * size + np.asarray(states_now(old[-1], new[-1]))[state]
         )
-        runs["mass"][rows], runs["spell"][rows] = stored["mass"][rows], stored["spell"][rows]
+        for field in ("mass", "spell", "leeway"):
+            runs[field][rows] = stored[field][rows]

@@ -7,7 +7,7 @@ import numpy as np
 from agentd.kernel import subkernel
 from agentd.learning.counts import Counts, combination_of, is_learning
 from agentd.learning.desk import Desk
-from agentd.learning.drift import watch, widen
+from agentd.learning.drift import LEEWAY, watch, widen
 from agentd.learning.effective import derive_table
 from agentd.learning.history import History, adjoin, end_of
 from agentd.learning.runs import count_aged_steps, digest_of, floor_counts, outlasts_gap
@@ -41,6 +41,7 @@ def _recount(
         return
     place = _reach(counts, history, variable, first, False)
     run.cell, run.mass, run_time, inside = NONE, 0.0, history.stretches[place].time, False
+    run.leeway = LEEWAY
     while True:
         stretch, cell = history.stretches[place], _cell_of(counts, history, variable, place)
         if place == first:
@@ -56,7 +57,9 @@ def _recount(
                 tested
                 and inside
                 and not suspect
-                and watch(counts, variable, cell // size, cell % size, run, stretch.length)
+                and watch(
+                    counts, variable, cell // size, cell % size, run, stretch.entity, stretch.step, stretch.length
+                )
             ):
                 drifted = counts.keys[counts.families[variable].first_key + cell // size].serves
             count_aged_steps(

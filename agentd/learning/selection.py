@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agentd.kernel import int64, subkernel
+from agentd.learning.accounts import Sample
 from agentd.learning.counts import Counts
 from agentd.learning.records import record
 from agentd.model.variable import NONE
 
-FAIR, ONE_SIDED, BY_READINGS, BY_STATE = 0, 1, 2, 3  # verdicts; all but the first are kinds of event too
+FAIR, ONE_SIDED, BY_READINGS, BY_STATE, BY_MISTAKES = range(5)  # verdicts; all but the first are kinds of event too
 
 BANDS = 4  # of belief, for each likeliest state
 PATTERNS = 256
@@ -38,8 +39,11 @@ TALLY = record(
     steps="f8",
     labelled="f8",
     credit="f8",  # labelled steps, less LAPSE for each other
+    changes="f8",  # steps counted while labels were sparse whose pattern was not that of the step before
     episodes="f8",  # runs of sparse labels
     unweighted="f8",  # sparse labels since the last that was weighted by its readings
+    refitted="f8",  # all labels, when the accounts of them were last fitted
+    mistaken="i8",  # whether only those by the state and the readings at once were left standing
     verdict="i4",
     reported="i4",
     feature="i8",  # that the labels go by
@@ -63,6 +67,7 @@ class Selection(NamedTuple):
     strata: np.ndarray
     dirty: np.ndarray
     work: np.ndarray  # (4, most states)
+    sample: Sample
 
 
 @subkernel()
@@ -101,8 +106,9 @@ def is_pause(selection: Selection, watched: Any, chance: float, stepped: bool) -
 
 @subkernel()
 def note_steps(
-    selection: Selection, watched: Any, readings: np.ndarray, band: int, steps: float, labelled: bool
-) -> bool:
+    selection: Selection, watched: Any, readings: np.ndarray, band: int, steps: float, labelled: bool,
+    changes: float,
+) -> bool:  # fmt: skip
     """Count steps of a watched variable. True if most have now come to be unlabelled, which calls for `judge`."""
     head = selection.tallies[watched.row]
     selection.dirty[watched.row] = True
@@ -111,6 +117,7 @@ def note_steps(
     head.credit -= LAPSE * steps
     if head.credit + (LAPSE + 1) * steps * labelled < 0:
         head.sparse += steps
+        head.changes += changes
         stratify(selection, watched.row, readings, band, steps)
     return mostly_labelled and not labelled and 0 < 2 * head.labelled < head.steps
 
@@ -163,6 +170,11 @@ def stratum_of(selection: Selection, feature: int, readings: np.ndarray, band: i
     """A feature's value; negative if it has none."""
     if feature <= len(readings):
         return int64(readings[feature]) if feature < len(readings) else band
+    return pattern_of(selection, readings)
+
+
+@subkernel()
+def pattern_of(selection: Selection, readings: np.ndarray) -> int:
     pattern = 0
     for variable in range(len(readings)):
         pattern += selection.pattern_stride[variable] * max(readings[variable] + 1, 0)
@@ -177,6 +189,7 @@ def fade_selection(selection: Selection, factor: float) -> None:
         tally.steps, tally.labelled = factor * tally.steps, factor * tally.labelled
         tally.withheld, tally.unweighted = factor * tally.withheld, factor * tally.unweighted
         tally.credit, tally.episodes = factor * tally.credit, factor * tally.episodes
+        tally.refitted, tally.changes = factor * tally.refitted, factor * tally.changes
         for stratum in range(selection.strata.shape[1]):
             selection.strata[row, stratum] *= factor
         selection.dirty[row] = True

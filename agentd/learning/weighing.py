@@ -24,7 +24,9 @@ from agentd.learning.blocks import reweigh_states
 from agentd.learning.counts import TINY, Counts, is_learning, report
 from agentd.learning.effective import derive_table
 from agentd.learning.fading import shrink
+from agentd.learning.refit import refit
 from agentd.learning.selection import (
+    BY_MISTAKES,
     BY_READINGS,
     BY_STATE,
     FAIR,
@@ -153,7 +155,7 @@ def _make_dense(selection: Selection, watched: Any, size: int) -> None:
     for row in range(watched.row, watched.row + 1 + size):
         tally, selection.dirty[row] = selection.tallies[row], True
         tally.dense += max(tally.sparse - tally.withheld, 0.0) * (row > watched.row)
-        tally.sparse = tally.withheld = tally.unweighted = tally.episodes = 0.0
+        tally.sparse = tally.withheld = tally.unweighted = tally.episodes = tally.changes = 0.0
         for stratum in range(selection.strata.shape[1]):
             selection.strata[row, stratum] = 0.0
 
@@ -179,11 +181,12 @@ def judge(counts: Counts, selection: Selection, watched: Any, time: float) -> No
         certain = _find_bias(counts, selection, watched, sparse)
     elif TINY < sparse < head.sparse / 2:
         head.verdict = ONE_SIDED
-    changed = False
+    changed, all_labels = False, 0.0
     for state in range(family.size):
         tally = states[state]
         counted = max(tally.sparse - tally.withheld, 0.0)
         labels = tally.sure + tally.dense + counted
+        all_labels += labels + tally.withheld
         trusted = tally.sure + tally.dense * (not lopsided)
         trusted += worth[state] * counted / max(tally.sparse, TINY) * (head.verdict != ONE_SIDED)
         doubt = 1 - trusted / labels if labels > TINY else 0.0
@@ -195,9 +198,12 @@ def judge(counts: Counts, selection: Selection, watched: Any, time: float) -> No
     expected = counts.theta[counts.keys[family.first_key].first_cell + only]
     if head.verdict == ONE_SIDED:
         certain = watched.otherwise == NONE and expected**head.episodes <= UNLIKELY
+    refit(counts, selection, watched, all_labels, sparse, certain)
+    if head.mistaken and head.verdict != ONE_SIDED:
+        head.verdict = BY_MISTAKES
     if head.verdict == FAIR:
         head.reported = FAIR
-    elif head.reported == FAIR and certain:
+    elif certain and (head.reported == FAIR or head.verdict == BY_MISTAKES != head.reported):
         head.reported = head.verdict
         report(counts, int64(head.verdict), watched.variable, only if head.verdict == ONE_SIDED else head.feature, time)
     selection.dirty[watched.row] = True

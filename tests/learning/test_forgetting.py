@@ -57,6 +57,41 @@ def test_a_steady_stream_reports_nothing(mean):
     assert learner.take_events() == []
 
 
+def test_an_unlucky_start_is_no_drift():
+    learner = learner_of(watch_model(0))
+    feed(learner, frames([[0]] * 12, CASE, entity=NONE), frames([[1], [0]] * 500))
+    assert learner.take_events() == []
+
+
+def fleet(cases):
+    """The frames of (steps, entities, variables) cases."""
+    steps, entities, _ = cases.shape
+    batch = frames(cases.reshape(steps * entities, -1), step=np.arange(steps).repeat(entities))
+    return batch._replace(entity=np.tile(np.arange(entities, dtype=np.int32), steps))
+
+
+def test_a_fleet_that_moves_together_reports_nothing():
+    for rng in map(np.random.default_rng, range(8)):
+        learner = learner_of(watch_model(0))
+        feed(learner, fleet(watched_steps(rng, 300, mean=10, base=0.1, sensors=0)[:, None].repeat(50, axis=1)))
+        assert learner.take_events() == []
+
+
+def test_a_sensor_that_inverts_in_a_whole_fleet_is_reported_within_a_few_steps():
+    rng, learner = np.random.default_rng(5), learner_of(watch_model(1))
+    cases = np.stack([watched_steps(rng, 205, mean=3, sensors=1) for _ in range(50)], axis=1)
+    cases[200:, :, 1] ^= 1
+    feed(learner, fleet(cases))
+    assert sorted(event["given"]["fault"] for event in learner.take_events()) == ["off", "on"]
+
+
+def test_one_entity_unlike_the_others_is_no_drift():
+    rng, learner = np.random.default_rng(6), learner_of(watch_model(0))
+    for entity, base in enumerate((0.1, 0.1, 0.9)):
+        feed(learner, frames(watched_steps(rng, 500, base=base, sensors=0), entity=entity))
+    assert learner.take_events() == []
+
+
 def test_one_long_run_is_no_drift():
     learner = learner_of(watch_model(0))
     feed(learner, frames(watched_steps(np.random.default_rng(4), 2000, base=0.02, sensors=0)))
