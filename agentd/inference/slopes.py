@@ -4,13 +4,17 @@ A *carried* belief is an array (joint states, 1 + cells): each state's probabili
 the cells that can be learned. The slopes of a state with b = 0 are never read, so they need not be written.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from agentd.inference import backward
 from agentd.inference.layout import Machine
-from agentd.inference.machine import gradient, posterior, tell_row
+from agentd.inference.machine import _start_weighted, posterior, tell_row
+from agentd.inference.passes import clear, log_evidence
 from agentd.inference.posteriors import Posteriors
+from agentd.inference.tables import spread_gradient
 from agentd.inference.variances import WIDEST
 from agentd.kernel import kernel, subkernel
 from agentd.model.evidence import Evidence
@@ -28,6 +32,7 @@ class Chain(NamedTuple):
     cells: np.ndarray  # those that can be learned
     rows: np.ndarray  # their rows
     row_end: np.ndarray  # into `cells`
+    learns: np.ndarray  # by variable: whether it has any
     by_cell: np.ndarray
     by_state: np.ndarray
     weights: np.ndarray  # as long as a row of posteriors, and all 0 between calls
@@ -43,8 +48,8 @@ def chain_of(model: Model, columns: int = 0) -> Chain:
     cells = np.flatnonzero(learned.repeat(sizes))
     return Chain(
         past.root, int(layout.size[past.root]), int(layout.state_start[past.root]), cells, np.flatnonzero(learned),
-        sizes[learned].cumsum(), np.zeros(layout.cell_start[-1]), np.zeros(layout.state_start[-1]), np.zeros(columns),
-        np.zeros((2, len(cells))),
+        sizes[learned].cumsum(), np.logical_or.reduceat(learned, layout.row_start[:-1]),
+        np.zeros(layout.cell_start[-1]), np.zeros(layout.state_start[-1]), np.zeros(columns), np.zeros((2, len(cells))),
     )  # fmt: skip
 
 
@@ -82,10 +87,30 @@ def put_carried(chain: Chain, carried: np.ndarray, states: np.ndarray, likelihoo
         likelihood[chain.first_state + state] = len(carried) * carried[state, 0]
 
 
+@subkernel()
+def _gradient(machine: Machine, chain: Chain, weights: np.ndarray) -> None:
+    """As `gradient`, for the cells that can be learned and the root's states only. Most cells are the helpers'."""
+    for cell in chain.cells:
+        chain.by_cell[np.uint64(cell)] = 0.0
+    clear(chain.by_state, chain.first_state, chain.size)
+    if log_evidence(machine) == -math.inf:
+        return
+    for target in machine.targets:
+        spread = _start_weighted(machine, target, weights)
+        while spread:
+            number, at, _ = backward.next_table(machine, 1)
+            if number == backward.DONE:
+                break
+            table = machine.tables[number]
+            if chain.learns[table.variable] or table.variable == chain.root:
+                by_state = chain.by_state[: len(chain.by_state) * (table.variable == chain.root)]
+                spread_gradient(machine, table, at, chain.by_cell, by_state)
+
+
 @subkernel(forceinline=False)
 def total_slopes(machine: Machine, chain: Chain, carried: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     """df/dθ = ∂f/∂θ + Σ_i ∂f/∂b_i ∂b_i/∂θ, for f = Σ weights · p."""
-    gradient(machine, weights, chain.by_cell, chain.by_state)
+    _gradient(machine, chain, weights)
     for cell in range(len(out)):
         out[cell] = chain.by_cell[np.uint64(chain.cells[cell])]
     for state in range(len(carried)):
