@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import msgpack
 import numpy as np
+from xxhash import xxh3_64_hexdigest
 
 from agentd.learning.accounts import blank_sample
 from agentd.learning.blocks import sum_blocks
@@ -100,6 +102,10 @@ class Books:
         )  # fmt: skip
         beliefs = [model.nodes[variable].name for variable in policy.beliefs]
         scores = ledger(SCORES, len(beliefs), len(beliefs), beliefs, score=SCORE)
+        # Blocks that are 0 are not written. So where cells come to lie otherwise, the store must start them anew.
+        cells.layout = blocks.layout = xxh3_64_hexdigest(
+            msgpack.packb([each.layout for each in (tables, labels, scores)])
+        )
         self.by_name = {sheet.name: sheet for sheet in (cells, blocks, tables, clock, labels, scores)}
         self._clock = self.counts.clock.tobytes()
 
@@ -177,7 +183,7 @@ class Books:
                     learned.cells[field][tallies][:, slice(None) if whole_tally else old_states],
                 )
             np.add.at(counts.blocks, cells, learned.blocks[tallies][:, old_states])
-            counts.blocks_dirty[cells] = counts.blocks[cells] != 0
+            counts.blocks_dirty[cells] |= counts.blocks[cells] != 0
         for field in ("block", "freshness", "used", "level"):
             counts.tables[field][variable] = learned.table[field][0]
         counts.tables_dirty[variable] = True

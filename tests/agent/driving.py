@@ -3,6 +3,9 @@
 import copy
 import json
 
+import msgpack
+import numpy as np
+
 from agentd.agent.agent import Agent
 from agentd.agentfile.reader import read_agent
 from agentd.ingest.decoder import Decoder
@@ -75,5 +78,22 @@ class Rig:
         return {nodes[v].name: nodes[v].states[x] for v, x in enumerate(states) if x >= 0}
 
     def _committed(self, output):
+        """What is stored must be what the agent has, or a restart would change it."""
         apply_change(self.stored, self.agent.take_change())
+        for sheet in self.agent.sheets():
+            for name, column in sheet.columns.items():
+                stored = self.stored[sheet.name]
+                live, kept = column[: sheet.size], stored[name][: stored.size]
+                if (sheet.name, name) == ("entities", "entity"):  # time alone moves these two, also after a restart
+                    fields = [field for field in live.dtype.names if field not in ("clock", "due")]
+                    live, kept = live[fields], kept[fields]
+                assert live.tobytes() == kept.tobytes() or _same(live, kept), (sheet.name, name)
         return output
+
+
+def _same(live, kept):
+    if live.dtype.names:
+        return all(_same(live[field], kept[field]) for field in live.dtype.names)
+    if live.dtype.hasobject:
+        return msgpack.packb(live.tolist()) == msgpack.packb(kept.tolist())
+    return np.array_equal(live, kept, equal_nan=True)

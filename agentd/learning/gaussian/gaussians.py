@@ -70,7 +70,8 @@ class Gaussians:
             # Weights that have seen no case are only the prior of an earlier file.
             if stored and stored.layout == sheet.layout and (not sheet.name.startswith(WEIGHTS) or cases_in(stored)):
                 sheet.fill(stored)
-        if policy.half_life is None:
+        if policy.half_life is None:  # or a later `half_life` would fade them for the time without one
+            self._normals.dirty[self._normals.series["clock"] > 0] = True
             self._normals.series["clock"] = 0
         self._fit(range(count))
 
