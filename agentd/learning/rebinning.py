@@ -1,11 +1,13 @@
-"""Counts carried over to other bins. A merged bin has the sum of its parts, and a split one is shared out by width."""
+"""Counts and past steps carried over to other bins. Merged bins add up, and a split one is shared out."""
 
 import numpy as np
 
 from agentd.learning.books import COUNTED, OF_THE_TALLY, Learned
 from agentd.learning.counts import CELL
-from agentd.learning.names import Family, misfit
-from agentd.model.variable import bin_shares
+from agentd.learning.names import Axis, Family, misfit
+from agentd.model.variable import NONE, bin_shares
+
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over 0 to 1, however few
 
 
 def rebinned(learned: Learned, family: Family) -> Learned | None:
@@ -20,6 +22,19 @@ def rebinned(learned: Learned, family: Family) -> Learned | None:
             moved = _own(learned, shares) if position == len(axes) - 1 else _parents(learned, position, shares)
             learned = moved._replace(family=[*axes[: position + 1], *learned.family[position + 1 :]])
     return learned
+
+
+def rebinned_steps(old: Axis, new: Axis, states: np.ndarray, entities: np.ndarray) -> np.ndarray:
+    """New bins for past steps, which are in order of entity and time.
+
+    The runs in a split bin are dealt out in the shares that its counts were, each run whole.
+    """
+    shares, moved = bin_shares(old[2], new[2]).cumsum(axis=1), np.full_like(states, NONE)
+    starts = (np.diff(states, prepend=NONE) != 0) | (np.diff(entities, prepend=NONE) != 0)
+    for state, ends in enumerate(shares):
+        own = states == state
+        moved[own] = np.searchsorted(ends / ends[-1], (0.5 + _GOLDEN * (starts[own].cumsum() - 1)) % 1, side="right")
+    return moved
 
 
 def _own(learned: Learned, shares: np.ndarray) -> Learned:

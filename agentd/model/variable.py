@@ -18,6 +18,7 @@ NONE = -1  # in place of a state: no reading
 SOFT = -2  # in place of a state: a likelihood for each state
 
 MAX_STATES = 32_767  # states are held as int16
+_LEAST_SHARE = 1e-12  # of a bin without an end, for a part of it however far out
 
 _BOOLEANS = (("false", "off", "no", "0"), ("true", "on", "yes", "1"))
 NO_READING = ("", "nan", "-nan", "null", "unknown", "unavailable", "none")
@@ -181,10 +182,19 @@ def bin_names(edges: Sequence[float]) -> tuple[str, ...]:
 
 
 def bin_shares(old: Sequence[float], new: Sequence[float]) -> np.ndarray:
-    """The part of each old bin that lies in each new one: by width, and evenly where the old bin has no end."""
+    """The part of each old bin that lies in each new one, by width.
+
+    A bin without an end thins out by e over the width of its neighbour. Two that meet give no scale, and split evenly.
+    """
     edges = np.union1d(old, new)
-    starts, widths = np.concatenate(([-np.inf], edges)), np.concatenate(([1], np.diff(edges), [1]))
+    starts, masses = np.concatenate(([-np.inf], edges)), np.ones(len(edges) + 1)
+    if len(old) > 1:
+        below = np.exp(np.minimum(edges - old[0], 0) / (old[1] - old[0]))
+        above = np.exp(np.minimum(old[-1] - edges, 0) / (old[-1] - old[-2]))
+        tails = np.diff(below, prepend=0, append=1) - np.diff(above, prepend=1, append=0)
+        inside = (starts >= old[0]) & (starts < old[-1])
+        masses = np.where(inside, np.diff(edges, prepend=0, append=0), np.maximum(tails, _LEAST_SHARE))
     before, after = np.searchsorted(old, starts, side="right"), np.searchsorted(new, starts, side="right")
     shares = np.zeros((len(old) + 1, len(new) + 1))
-    np.add.at(shares, (before, after), np.where((before == 0) | (before == len(old)), 1, widths))
+    np.add.at(shares, (before, after), masses)
     return shares / shares.sum(axis=1, keepdims=True)

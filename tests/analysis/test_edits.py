@@ -62,7 +62,8 @@ def test_new_bins_share_out_the_old_by_width(cli, tmp_path):
     cli("model", "rebin", CASES / "awkward.yaml", "level", "-3", 12, 20, "--out", tmp_path / "new.yaml")
     belief = agentd.load(tmp_path / "new.yaml").ask("level", {"leak": "no"})
     assert belief.states == ("<-3", "-3..12", "12..20", ">=20")
-    np.testing.assert_allclose(belief.p, [0.35, 0.35 + 0.04, 0.16, 0.1])
+    far = 0.7 * np.exp(-1.3)  # 13 below the lowest edge, beside a bin of 10
+    np.testing.assert_allclose(belief.p, [far, 0.7 - far + 0.04, 0.16, 0.1])
 
 
 def test_an_edit_keeps_what_a_table_without_a_prior_has_learned(cli, tmp_path):

@@ -1,6 +1,10 @@
+import json
+
 import numpy as np
 import pytest
 
+from agentd.learning.books import take_out
+from agentd.model.variable import bin_shares
 from agentd.network.tables import tables_document
 from tests.agent.driving import Rig, T
 
@@ -72,3 +76,20 @@ def test_steps_that_were_dependent_stay_so(tmp_path):
     row = edit(rig, "[25, 150]")["light"]["rows"][1]
     assert row["cases"] == pytest.approx(120)
     assert row["effective_cases"] < 12
+
+
+@pytest.mark.parametrize("edges", ["[50]", "[0, 50, 205]", "[0, 50, 125, 200]"])
+def test_a_late_label_reaches_the_steps_before_an_edit(tmp_path, edges):
+    text = ROOM + "inputs: {occupied: {topic: 'log/{entity}', label: true, value: was, since: from, time: to}}"
+    rig = Rig(tmp_path, text.replace("EDGES", FINE))
+    for step in range(120):
+        rig.observe(T + 60 * step, {"light": [25, 100, 300][step % 3]})
+    rig.observe(T + 7200, {"light": None})
+    rig.start(text.replace("EDGES", edges))
+    rig.agent.caught_up(T + 7200)
+    for state in ("no", "yes"):  # the second corrects the first
+        rig.send(T + 7300, ("log/a", {"was": state, "from": T, "to": T + 7140}))
+    rows = tables(rig)["light"]["rows"]
+    assert [row["cases"] for row in rows] == pytest.approx([0, 120])
+    steps = take_out(rig.stored, [1])[0].cells["steps"].sum(axis=0)
+    assert steps == pytest.approx([0, 40, 40, 40] @ bin_shares(json.loads(FINE), json.loads(edges)), abs=2)

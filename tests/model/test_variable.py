@@ -41,5 +41,9 @@ def test_numpy_values_serve_as_python_ones():
     assert variable("a", "b").read({"b": np.float32(0.5)}).tolist() == [0, 0.5]
 
 
-def test_an_old_bin_is_shared_by_width_or_evenly_without_an_end():
-    np.testing.assert_allclose(bin_shares([0, 10], [-5, 2]), [[0.5, 0.5, 0], [0, 0.2, 0.8], [0, 0, 1]])
+def test_an_old_bin_is_shared_by_width_and_thins_out_without_an_end():
+    far = np.exp(-0.5)
+    np.testing.assert_allclose(bin_shares([0, 10], [-5, 2]), [[far, 1 - far, 0], [0, 0.2, 0.8], [0, 0, 1]])
+    np.testing.assert_allclose(bin_shares([0, 10], [0, 15]), [[1, 0, 0], [0, 1, 0], [0, 1 - far, far]])
+    np.testing.assert_allclose(bin_shares([0], [-5, 0]), [[0.5, 0.5, 0], [0, 0, 1]])
+    assert bin_shares([0, 1], [0, 1, 1e6]).max(axis=0).min() > 0
