@@ -76,8 +76,9 @@ def named_states(column: pl.Series) -> Feature:
 
 
 def _word(spelling: str) -> str:
-    """In a short code, such as the genotypes Aa and aa, case has a meaning."""
-    return fold(spelling) if len(spelling) > 2 or fold(spelling) in ("no", "on", "ok") else spelling
+    """In a doubled letter, such as the genotypes Aa and aa, case has a meaning."""
+    word = fold(spelling)
+    return spelling if len(word) == 2 and word[0] == word[1] else word
 
 
 def quantile_states(column: pl.Series) -> Feature:

@@ -137,6 +137,12 @@ def test_several_files_are_one_table_with_words_in_any_case(table):
         draft_from_table([paths[0], table(ill=genes, age=np.arange(60))], "ill")
 
 
+@pytest.mark.parametrize("words", [["Ja", "Nein", "Ja", "nein", "JA", "Nein"], ["N", "Y", "N", "y", "n", "Y"]])
+def test_short_words_in_any_case_are_one_state(table, words):
+    draft = draft_from_table([table(door=words * 10, cold=["no", "yes"] * 30)], "cold")
+    assert draft.document["variables"]["door"]["states"] == words[:2]
+
+
 def weighted_sum(seed):
     rng = np.random.default_rng(seed)
     numbers = rng.uniform(size=(10, 1000))
