@@ -148,7 +148,7 @@ def _sparkplug_nodes() -> "Nodes":
     try:
         from agentd.ingest.sparkplug import Nodes
     except ImportError:
-        raise Failure("format: sparkplug needs protobuf; install agentd with its extra `sparkplug`") from None
+        raise Failure("format: sparkplug needs protobuf; run pip install '.[sparkplug]' in a clone") from None
     return Nodes()
 
 

@@ -22,7 +22,7 @@ try:
     import nats
     from nats.js import api, errors
 except ImportError:
-    raise BadInput("cluster.url needs nats-py; install agentd with its extra `cluster`") from None
+    raise BadInput("cluster.url needs nats-py; run pip install '.[cluster]' in a clone") from None
 
 T = TypeVar("T")
 
