@@ -75,6 +75,7 @@ def _spec(path: Path, section: AgentSection, strength: float | None) -> Spec:
         network=folder / section.network if section.network else None,
         state=_state(name, folder, section),
         generation=section.generation,
+        learned_from=section.learned_from,
         step=section.step,
         clock=section.clock,
         timezone=section.timezone or _machine_zone(),

@@ -39,6 +39,12 @@ def _generation(value: Any) -> str:
     return str(value)
 
 
+def _fingerprint(value: Any) -> str:
+    if not re.fullmatch(r"\d{1,18}(-[0-9a-f]{16}){2}", str(value)):
+        raise BadInput("it is not as an export wrote it; remove it, and the table that it stood for is forgotten")
+    return str(value)
+
+
 def _step(value: Any) -> float | None:
     if str(value).casefold() == "message":
         return None
@@ -93,6 +99,7 @@ class AgentSection(Section):
     http: Http = Field(default_factory=Http)
     state: File | None = None
     generation: Annotated[str, PlainValidator(_generation)] | None = None
+    learned_from: tuple[Annotated[str, PlainValidator(_fingerprint)], ...] = ()
     step: Annotated[float | None, PlainValidator(_step)] = 60.0
     clock: Literal["wall", "data"] = "wall"
     timezone: Annotated[ZoneInfo, PlainValidator(_zone)] | None = None
@@ -126,6 +133,7 @@ class Spec:
     network: Path | None  # the model file that it starts from
     state: Path  # with the generation in its name
     generation: str | None  # each has a state of its own, since its tables may hold the cases of an earlier one
+    learned_from: tuple[str, ...]  # fingerprints of the files whose rows are among those cases
     step: float | None  # None where every message is a step
     clock: Literal["wall", "data"]
     timezone: ZoneInfo

@@ -23,7 +23,7 @@ from agentd.model.variable import Variable, bin_names
 from agentd.network.network import Network
 
 
-def write_agent(source: str | Path, network: Network, out: str | Path) -> None:
+def write_agent(source: str | Path, network: Network, out: str | Path, learned_from: Sequence[str] = ()) -> None:
     """What was learned becomes stated tables, each row with its strength. An agent file keeps its other keys."""
     source, out = Path(source), Path(out)
     model, parameters = network.model, network.parameters
@@ -41,6 +41,8 @@ def write_agent(source: str | Path, network: Network, out: str | Path) -> None:
     document: dict[str, Any] = {"name": spec.name, "generation": None}
     document |= {"variables" if key == "network" else key: value for key, value in written.items()}
     document |= {"generation": _next_generation(spec, variables), "variables": variables}
+    if learned_from:
+        document["learned_from"] = list(learned_from)
     for section in filter(written.get, ("mqtt", "cluster")):
         document[section] = {key: _moved(key, value, source, out) for key, value in written[section].items()}
     if spec.mqtt.stated_password or (spec.cluster and spec.cluster.credentials):

@@ -229,5 +229,5 @@ def _save(source: Path, model: "Model", fitted: "Fit", out: Path | None) -> None
     from agentd.service.drafting.refitting import network_of
     from agentd.service.saving import save_edit
 
-    for problem in save_edit(source, network_of(model, fitted.parameters), out) if out else ():
+    for problem in save_edit(source, network_of(model, fitted.parameters), out, learned=False) if out else ():
         warn(problem)

@@ -146,6 +146,9 @@ class Learner:
         """From now on count only wholly observed families, and score nothing that needs inference."""
         self._desk.plans["predictor"] = self._desk.plans["matcher"] = TOO_LARGE
 
+    def has_cases(self) -> bool:
+        return any(self.cases(variable)[0].any() for variable in range(len(self.model.nodes)))
+
     def sheets(self) -> list[Sheet]:
         self.books.settle()
         self._recall.settle()

@@ -35,7 +35,7 @@ class Lesson:
             except Locked as error:
                 raise Locked(f"{error}, or send it the rows with agentd replay --publish") from None
             saved = self._store.load()
-            self.tables = learned_tables(saved)
+            self.tables = learned_tables(saved, self._spec.learned_from)
             self._core = stack.enter_context(ThreadPoolExecutor(1)).submit(_core_of, self._spec, saved)
             self._open = stack.pop_all()
         return self
@@ -49,9 +49,8 @@ class Lesson:
 
     def leave_out_repeats(self, table: Table) -> None:
         """After a reset, the same tables may be learned anew."""
-        learner = self._core.result().learner
-        if not any(learner.cases(variable)[0].any() for variable in range(len(self._spec.model.nodes))):
-            self.tables = learned_tables({})
+        if not self._core.result().learner.has_cases():
+            self.tables = learned_tables({}, self._spec.learned_from)
         table.leave_out_repeats(self.tables)
 
     def learn(self, table: Table, progress: Progress) -> list[dict[str, Any]]:

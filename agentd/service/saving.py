@@ -7,35 +7,53 @@ from pathlib import Path
 import numpy as np
 
 from agentd.errors import BadInput, Failure, quote
-from agentd.formats.files import write_model
+from agentd.formats.files import is_model_file, write_model
+from agentd.learning.learner import Learner
 from agentd.network.network import Network
+from agentd.service.sources import read_tables
 
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.e+-]*$)")  # how a spreadsheet's formula can start, numbers apart
 
 
-def save_network(source: Path, network: Network, out: Path) -> None:
-    """In the format of the extension. An agent file keeps the other keys of `source`."""
+def save_network(source: Path, network: Network, out: Path, learned: bool = True) -> None:
+    """In the format of the extension. An agent file keeps the other keys of `source`.
+
+    `learned` says that the network has what the source has learned.
+    """
     if out.suffix.lower() in (".yaml", ".yml"):
         from agentd.agentfile.writer import write_agent
 
-        write_agent(source, network, out)
+        write_agent(source, network, out, _files_learned(source) if learned else ())
     else:
         write_model(network.model, network.parameters, out)
 
 
-def save_edit(source: Path, network: Network, out: Path) -> list[str]:
+def save_edit(source: Path, network: Network, out: Path, learned: bool = True) -> list[str]:
     """Save an edited network beside its source. Returns what an agent file still needs before it runs."""
     from agentd.agentfile.reader import read_agent
 
     if out.exists() and out.samefile(source):
         raise BadInput(f"{out} is the source; write the edited network to another file")
-    save_network(source, network, out)
+    save_network(source, network, out, learned)
     try:
         if out.suffix.lower() in (".yaml", ".yml"):
             read_agent(out)
     except BadInput as error:
         return [str(error)]
     return []
+
+
+def _files_learned(source: Path) -> list[str]:
+    """Their rows are in the new file's tables, so `learn` must go on leaving them out."""
+    from agentd.agentfile.reader import read_agent
+    from agentd.ingest.tables.fingerprints import learned_tables, spelled
+
+    if is_model_file(source):
+        return []
+    spec = read_agent(source)
+    saved = read_tables(spec)
+    was_reset = not Learner(spec.model, spec.policy, saved).has_cases()
+    return spelled(learned_tables({} if was_reset else saved, spec.learned_from))
 
 
 def save_cases(network: Network, parts: Iterable[dict[str, np.ndarray]], out: Path) -> None:

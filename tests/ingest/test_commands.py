@@ -57,6 +57,20 @@ def test_learn_adds_counts_once(cli, agent_file, tmp_path):
     assert cli("learn", agent, data, "--json").json["rows"] == 8
 
 
+def test_an_export_remembers_the_rows_that_its_tables_hold(cli, agent_file, table, tmp_path):
+    agent, data, second, third = agent_file(**AGENT), table(40), tmp_path / "second.yaml", tmp_path / "third.yaml"
+    rows = data.read_text().splitlines()
+    data.write_text("\n".join(rows[:31]))
+    cli("learn", agent, data)
+    cli("export", agent, second)
+    cli("model", "rebin", second, "light", 50, 100, "--out", third)
+    data.write_text("\n".join(rows))
+    assert cli("learn", third, data, "--json").json == {"rows": 10, "rejected": 0, "repeated": 30}
+    cli("learning", "reset", third)
+    cli("export", third, second)
+    assert cli("learn", second, data, "--json").json["rows"] == 10
+
+
 @pytest.mark.parametrize(("time", "learning"), [("none", {}), ("time", {}), ("time", {"half_life": "2d"})])
 @pytest.mark.parametrize("unlabelled", [0, 0.01, 0.7])
 def test_learn_stores_what_predicting_each_row_would_but_for_the_scores(

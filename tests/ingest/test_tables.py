@@ -239,7 +239,7 @@ def test_local_times_run_on_through_the_hour_that_repeats(read):
 
 
 def test_rows_that_were_learned_are_left_out(read):
-    learned = learned_tables({})
+    learned = learned_tables({}, ())
     assert read(PLAIN, PLAIN, learned=learned)[1].rows == 2
     for form in ("windows", "out of order", "parquet", "json lines"):
         assert read(FORMS[form], learned=learned)[0] == []

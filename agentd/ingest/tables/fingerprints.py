@@ -1,7 +1,7 @@
 """Remembers what has been learned, so that a table given twice, or again after it has grown, counts once."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +15,34 @@ SHEET = "learned_tables"
 LEAST_UNTIMED_PREFIX = 1000  # rows; fewer cases than this may open two different tables by chance
 
 
-def learned_tables(saved: Saved) -> Sheet:
-    """A row for each file: how many good rows it had, the sum of their hashes, and a hash of its bytes."""
+def learned_tables(saved: Saved, stated: Sequence[str]) -> Sheet:
+    """A row for each file: how many good rows it had, the sum of their hashes, and a hash of its bytes.
+
+    `stated` has those that an export put in the agent file, as `spelled` gives them.
+    """
     sheet = Sheet(SHEET, {"rows": np.int64(0), "sum": np.uint64(0), "bytes": np.uint64(0)})
     if SHEET in saved:
         sheet.fill(saved[SHEET])
+    known = set(spelled(sheet))
+    for text in stated:
+        if text not in known:
+            rows, total, digest = text.split("-")
+            _append(sheet, int(rows), int(total, 16), int(digest, 16))
     return sheet
+
+
+def spelled(learned: Sheet) -> list[str]:
+    return [f"{rows}-{total:016x}-{digest:016x}" for rows, total, digest in _files(learned)]
+
+
+def _files(learned: Sheet) -> list[tuple[int, ...]]:
+    return list(zip(*(column[: learned.size].tolist() for column in learned.columns.values()), strict=True))
+
+
+def _append(learned: Sheet, *file: int) -> None:
+    learned.grow(learned.size + 1)
+    for column, value in zip(learned.columns.values(), file, strict=True):
+        column[learned.size - 1] = value
 
 
 class Fingerprint:
@@ -52,13 +74,11 @@ class Fingerprint:
 
     def record(self, learned: Sheet) -> int:
         """Adds the file to the sheet, and returns how many of its first rows the sheet had already."""
-        known = list(zip(*(learned[key][: learned.size] for key in ("rows", "sum", "bytes")), strict=True))
-        prefix = max((int(rows) for rows, total, _ in known if self._sums.get(rows) == total), default=0)
+        known = _files(learned)
+        prefix = max((rows for rows, total, _ in known if self._sums.get(rows) == total), default=0)
         if prefix == self.rows or any((rows, digest) == (self.rows, self._bytes) for rows, _, digest in known):
             return self.rows
-        learned.grow(learned.size + 1)
-        for column, value in (("rows", self.rows), ("sum", self._sums[self.rows]), ("bytes", self._bytes)):
-            learned[column][learned.size - 1] = value
+        _append(learned, self.rows, int(self._sums[self.rows]), self._bytes)
         return prefix if self._timed or prefix >= LEAST_UNTIMED_PREFIX else 0
 
     def _content(self, columns: Columns) -> np.ndarray:
