@@ -28,10 +28,10 @@ from tests.service.agents import BASE, HEATING, OFFICE, case, cases, settle
 def agent(tmp_path, nats, mosquitto):
     """`agent(text)` writes a worker's file, and `agent(cluster=False)` a single daemon's."""
 
-    def write(text=OFFICE + HEATING, cluster=True, partitions=3, split=()):
+    def write(text=OFFICE + HEATING, cluster=True, partitions=3, split=(), more=""):
         path = tmp_path / f"agent-{len(list(tmp_path.glob('*.yaml')))}.yaml"
         text += f"mqtt: {{url: '{mosquitto.url}'}}\nhttp: {{listen: off}}\nstate: {path.stem}.db\n"
-        settings = f"url: '{nats.url}', partitions: {partitions}, merge: 0.1s, split: {list(split)}"
+        settings = f"url: '{nats.url}', partitions: {partitions}, merge: 0.1s, split: {list(split)}{more}"
         path.write_text(text + (f"cluster: {{{settings}}}" if cluster else ""))
         return path
 
@@ -76,7 +76,7 @@ def test_each_entity_has_its_metrics_and_its_page_on_the_worker_that_holds_it(ag
     def page(worker, path):
         return json.loads(worker.get(f"/api/{path}")[1])
 
-    path = agent()
+    path = agent(more=", lease: 16s")  # one that lapsed on a busy machine would move the entities
     workers = [daemon(path), daemon(path)]
     for room in range(12):
         client.publish(f"pir/room{room}", "on")
