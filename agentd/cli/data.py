@@ -39,6 +39,11 @@ def checked_table(
     with Table(data, spec, options, every_number) as table:
         with progress("Reading") as advance:
             table.read(advance, learned)
+        if not (table.timed or options.time) and table.unused and any(node.previous for node in spec.model.nodes):
+            raise BadInput(
+                f"{spec.path} has `previous`, which needs the rows' times; give --time with one of the unused columns "
+                f"({_few(table.unused)}), or --time none to take the rows as independent cases"
+            )
         given = {*table.variables, *(input.variable for input in spec.inputs if input.clock and table.timed)}
         absent = [name for name in spec.model.variables if spec.model.index[name] not in given]
         if absent and table.unused:

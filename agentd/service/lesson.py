@@ -45,7 +45,9 @@ class Lesson:
 
     @property
     def notes(self) -> list[str]:
-        return self._core.result().learner.notes
+        learner, nodes = self._core.result().learner, self._spec.model.nodes
+        paused = [nodes[variable].name for variable in learner.paused() if not nodes[variable].helper]
+        return [*learner.notes, *(f"learning of {name} is paused, so its table is as it was" for name in paused)]
 
     def leave_out_repeats(self, table: Table) -> None:
         """After a reset, the same tables may be learned anew."""
@@ -58,6 +60,8 @@ class Lesson:
         if not table.rows:
             return []
         core = self._core.result()
+        if set(core.learner.paused()) >= {self._spec.model.index[name] for name in self._spec.model.variables}:
+            raise BadInput("learning is paused, so nothing would be learned; run agentd learning resume first")
         for frames in ahead(core.frames_of(table.observations(progress))):
             core.learn(frames)
         core.finish()

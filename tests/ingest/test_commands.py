@@ -57,6 +57,18 @@ def test_learn_adds_counts_once(cli, agent_file, tmp_path):
     assert cli("learn", agent, data, "--json").json["rows"] == 8
 
 
+def test_rows_that_would_be_wasted_are_refused_and_not_remembered(cli, agent_file, table):
+    variables = VARIABLES | {"busy": VARIABLES["busy"] | {"previous": ["busy"]}}
+    agent, data = agent_file(**AGENT | {"variables": variables}), table(40)
+    data.write_text(data.read_text().replace("time,", "when,"))
+    assert "give --time with one of the unused columns (when, room)" in cli("learn", agent, data, status=2).stderr
+    cli("learning", "pause", agent)
+    assert "learning is paused" in cli("learn", agent, data, "--time", "when", status=2).stderr
+    cli("learning", "resume", agent, "light")
+    done = cli("learn", agent, data, "--time", "when", "--json")
+    assert done.json["rows"] == 40 and "learning of busy is paused" in done.stderr
+
+
 def test_an_export_remembers_the_rows_that_its_tables_hold(cli, agent_file, table, tmp_path):
     agent, data, second, third = agent_file(**AGENT), table(40), tmp_path / "second.yaml", tmp_path / "third.yaml"
     rows = data.read_text().splitlines()

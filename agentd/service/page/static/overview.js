@@ -8,7 +8,7 @@ export function showOverview(overview, chosen) {
   show("agent", name);
   show(
     "traffic",
-    `${count(messages.accepted)} messages`,
+    `${count(messages.accepted)} messages${partitions ? " from the broker" : ""}`,
     messages.rejected > 0 && `, ${count(messages.rejected)} rejected`,
     messages.ignored > 0 && `, ${count(messages.ignored)} ignored`,
   );
