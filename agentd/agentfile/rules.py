@@ -44,7 +44,7 @@ def build_logistic(
             problem = f"weighs the readings of {cause.name}, which therefore can have no other arcs"
             raise mistake(name, f"{problem}; remove it here, or the arc at {linked[cause.name]}", "logistic")
     settings = Settings(keys.bends, keys.spread, keys.drift, keys.base_drift)
-    learned = Learned(keys.learned.weights, keys.learned.covariance, keys.learned.scales) if keys.learned else None
+    learned = Learned(**dict(keys.learned)) if keys.learned else None
     others = [cause for cause in causes if cause.name not in numbers]
     return logistic(variable, [cause.name for cause in causes if cause.name in numbers], others, settings, learned)
 

@@ -71,6 +71,7 @@ class LearnedSection(Section):
     weights: Numbers
     covariance: Numbers
     scales: Numbers
+    errors: Numbers
 
 
 class LogisticSection(Section):

@@ -38,6 +38,7 @@ class Learned(NamedTuple):
     weights: np.ndarray  # (states with weights, terms)
     covariance: np.ndarray  # (states with weights, terms, terms)
     scales: np.ndarray  # by number, then by indicator: its count, mean and scatter
+    errors: np.ndarray  # how they persist: the cases, the sum of their squares, and of products with the step before
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +86,7 @@ def logistic(
 
 
 def _check(name: str, learned: Learned, shape: tuple[int, int], measures: int) -> None:
-    shapes = [each.shape for each in learned] == [shape, (*shape, shape[1]), (measures, 3)]
+    shapes = [each.shape for each in learned] == [shape, (*shape, shape[1]), (measures, 3), (3,)]
     if not shapes or learned.scales[:, ::2].min() < 0 or np.linalg.eigvalsh(learned.covariance).min() <= 0:
         raise BadModel(f"what {name} has under `learned` does not fit its causes, states and `bends`; remove it", name)
 

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import agentd
+from agentd.agentfile.writer import write_agent
 from agentd.network.tables import tables_document
 from tests.agent.driving import Rig, T
 
@@ -46,3 +48,10 @@ def test_a_rules_errors_persist_as_much_when_labels_are_late(tmp_path):
     prompt, late = (tables_document(rig.agent.network)["variables"]["worn"]["logistic"] for rig in rigs)
     assert prompt["effective_cases"] < 150
     assert late["effective_cases"] == pytest.approx(prompt["effective_cases"], rel=0.05)
+
+
+def test_an_export_keeps_the_error_bars_of_a_rule_whose_errors_persist(tmp_path):
+    rig = labelled(tmp_path, LOGISTIC, 0, turn=0.05, apart=1)[0]
+    write_agent(rig.path, rig.agent.network, tmp_path / "out.yaml")
+    before, after = (each.ask("worn", {"heat": 1}) for each in (rig.agent.network, agentd.load(tmp_path / "out.yaml")))
+    assert after.variance == pytest.approx(before.variance)

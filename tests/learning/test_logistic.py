@@ -216,7 +216,7 @@ def test_the_commands(cli, tmp_path):
         ("load, make]", "worn]", "its own parent"),
         ("make]}", "make], previous: [worn]}", "both `logistic` and `previous`"),
         ("[heat, load, make]", "{of: [heat], spread: 0}", "spread"),
-        ("[heat, load, make]", "{of: [heat], learned: {weights: [[a]], covariance: 1, scales: 1}}", "finite numbers"),
+        ("[heat, load, make]", "{of: [heat], learned: {weights: [[a]], covariance: 1}}", "finite numbers"),
         ("[a, b, c]", str(list(range(1001))), "covariances"),
         ("beliefs: [worn]", "beliefs: [worn, make]", "never see its labels"),
         ("beliefs: [worn]", DECISION + "probes: {make: {cost: 0}}}}", "make is a cause of a `logistic` rule"),

@@ -59,8 +59,8 @@ class Regression:
         weight = model.index[model.gaussians[model.index[self._node.odds]].weight]
         size = len(self._node.states)
         prior = prior_weights(size, len(self._numbers), len(indicators), self._node.settings)
-        start = self._node.learned or (prior.mean, prior.covariance, prior.scales)
-        state, (mean, covariance, scales, tally) = _in_one_array(*start, np.zeros(1, TALLY).view(np.float64))
+        *start, errors = self._node.learned or (prior.mean, prior.covariance, prior.scales, np.zeros(3))
+        state, (mean, covariance, scales, tally) = _in_one_array(*start, np.append(0, errors))
         self._weights = prior._replace(mean=mean, covariance=covariance, scales=scales)
         self._rule = Rule(
             variable, weight, int(model.states(weight).start), np.argsort(_by_name(self._node)),
@@ -101,7 +101,9 @@ class Regression:
         )  # fmt: skip
 
     def learned(self) -> Learned:
-        return Learned(self._weights.mean.copy(), self._weights.covariance.copy(), self._weights.scales.copy())
+        weights, (cases, earlier, *sums) = self._weights, self._rule.tally[0].tolist()
+        errors = np.array([cases + earlier, *sums])
+        return Learned(weights.mean.copy(), weights.covariance.copy(), weights.scales.copy(), errors)
 
     def reset(self) -> None:
         if cases_in(self._sheet):

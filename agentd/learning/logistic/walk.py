@@ -18,6 +18,7 @@ MOST_REPEATS = 1000  # of the steps in one frame, so that a label which holds th
 MEASURE = record(variable="i8", first_state="i8", size="i8", state="i8")  # no `state` for a number
 TALLY = record(
     cases="f8",
+    earlier="f8",  # the cases that the agent file's `learned` holds; the two sums cover those too
     squares="f8",  # Σ e², where e is a case's labels less its probabilities
     products="f8",  # Σ e · e of the entity's step before
 )
@@ -108,7 +109,7 @@ def weigh_rows(weights: Weights, rule: Rule, states: np.ndarray, likelihood: np.
 def dependence(tally: np.ndarray) -> float:
     """How many cases are worth an independent one: (1 + ρ) / (1 − ρ), for errors that persist by ρ."""
     rho = min(max(tally[0].products / tally[0].squares, 0.0), 1 - 1e-9) if tally[0].squares > 0 else 0.0
-    return min((1 + rho) / (1 - rho), max(tally[0].cases, 1.0))
+    return min((1 + rho) / (1 - rho), max(tally[0].cases + tally[0].earlier, 1.0))
 
 
 @subkernel(forceinline=False)
