@@ -20,6 +20,7 @@ BANDS = 4  # of belief, for each likeliest state
 PATTERNS = 256
 LAPSE = 19.0  # the labelled steps that make up for one without
 MOST_CREDIT = 100.0  # labels: however many there have been, a few steps without make them sparse
+HABIT = 5.0  # labels in credit, from which a stream is taken to label every step
 
 WATCHED = record(
     variable="i8",
@@ -38,7 +39,7 @@ TALLY = record(
     # Only in the row for all steps:
     steps="f8",
     labelled="f8",
-    credit="f8",  # labelled steps, less LAPSE for each other
+    credit="f8",  # labelled steps, less LAPSE for each other. Only a debt fades: time alone does not break a habit
     changes="f8",  # steps counted while labels were sparse whose pattern was not that of the step before
     episodes="f8",  # runs of sparse labels
     unweighted="f8",  # sparse labels since the last that was weighted by its readings
@@ -100,7 +101,7 @@ def is_pause(selection: Selection, watched: Any, chance: float, stepped: bool) -
 
     That is so of a case that could not have had one, and of a silence in a stream that labels every step.
     """
-    labels_all = watched.otherwise == NONE and selection.tallies[watched.row].credit > MOST_CREDIT - 1
+    labels_all = watched.otherwise == NONE and selection.tallies[watched.row].credit > HABIT - 0.5
     return chance == 0 and (labels_all or not stepped)
 
 
@@ -188,7 +189,7 @@ def fade_selection(selection: Selection, factor: float) -> None:
         tally.sure, tally.dense, tally.sparse = factor * tally.sure, factor * tally.dense, factor * tally.sparse
         tally.steps, tally.labelled = factor * tally.steps, factor * tally.labelled
         tally.withheld, tally.unweighted = factor * tally.withheld, factor * tally.unweighted
-        tally.credit, tally.episodes = factor * tally.credit, factor * tally.episodes
+        tally.credit, tally.episodes = max(factor * tally.credit, tally.credit), factor * tally.episodes
         tally.refitted, tally.changes = factor * tally.refitted, factor * tally.changes
         for stratum in range(selection.strata.shape[1]):
             selection.strata[row, stratum] *= factor

@@ -109,12 +109,15 @@ def test_a_trusted_sensor_labels_and_stays_evidence(tmp_path):
     assert rig.cases == [{"motion": "on", "occupied!": "yes"}]
 
 
-def test_a_silence_casts_no_doubt_on_labels_that_come_with_every_message(tmp_path):
+@pytest.mark.parametrize("learning", ["{}", "{half_life: 30d}", "{half_life: 12h}"])
+@pytest.mark.parametrize(("before", "unlabelled"), [(200, None), (8, None), (200, 197)])
+def test_a_silence_casts_no_doubt_on_labels_that_come_with_every_message(tmp_path, learning, before, unlabelled):
     def learned(expires):
-        rig = Rig(tmp_path, ROOM + f"clock: data\nexpires: {expires}")
-        for step in (*range(200), *range(5000, 5050)):
+        rig = Rig(tmp_path, ROOM + f"clock: data\nlearning: {learning}\nexpires: {expires}")
+        for step in (*range(before), *range(5000, 5050)):
             busy = step // 10 % 2 == 1 or step >= 5000
-            rig.observe(T, {"light": 300 * busy}, labels={"occupied": busy}, time=T + 60 * step)
+            labels = {} if step == unlabelled else {"occupied": busy}
+            rig.observe(T, {"light": 300 * busy}, labels=labels, time=T + 60 * step)
         return rig.agent.learner.parameters.theta
 
     np.testing.assert_allclose(learned("25h"), learned("1s"), rtol=1e-12)
