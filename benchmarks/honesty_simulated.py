@@ -165,23 +165,73 @@ def mistakes(rng, trials):
             spec, found = sensed(sensors), []
             for _ in range(trials):
                 truth, states, p = _random_world(rng, sensors, 4000)
-                fault, asked = states[:, 0].copy(), states[:100].copy()
-                unlabelled = rng.random(len(states)) >= chance(states[:, 1:] != fault[:, None], (p > 0.5) != fault)
-                states[unlabelled, 0] = asked[:, 0] = NONE
-                learner = taught(spec, as_steps(states))
-                learned = Query(spec.model, learner.parameters, [(0,)]).answer(Evidence.hard(asked), True)
-                tables = covers(*(each[1::2] for each in cells(learner)), truth)
-                found.append((tables.mean(), covers(learned.p[:, 1], learned.variance[:, 1], p[:100]).mean()))
-            shares = np.mean(found, axis=0)
-            measured = f"{shares[0]:.3f}, {shares[1]:.3f}"
-            yield f"{name}, of {sensors}", "tables and beliefs covered 0.85", measured, shares.min() >= 0.85
+                fault = states[:, 0]
+                labelled = rng.random(len(states)) < chance(states[:, 1:] != fault[:, None], (p > 0.5) != fault)
+                found.append(_covered(spec, truth, states, p, labelled, slice(100)))
+            yield _tables_and_beliefs(f"{name}, of {sensors}", found)
+    chances = [("mostly of failures", 0, 0.5), ("mostly after alarms", 1, 0.4)]
+    worlds = [
+        ("a sensor copies another", 1, 0.4),
+        ("readings last 20", 20, 0.0),
+        ("readings last 20 and a sensor copies", 20, 0.4),
+    ]
+    spec = sensed(3)
+    for name, column, chance in chances:
+        for world, lasts, copied in worlds:
+            found = []
+            for _ in range(trials):
+                truth, states, p = _awkward_world(rng, 4000 if lasts == 1 else 12_000, lasts, copied)
+                labelled = rng.random(len(states)) < np.where(states[:, column], chance, 0.02)
+                found.append(_covered(spec, truth, states, p, labelled, rng.integers(len(states), size=100)))
+            yield _tables_and_beliefs(f"labels {name}, {world}", found)
+
+
+def _covered(spec, truth, states, p, labelled, rows):
+    """The shares of the cells, and of the beliefs at some rows, whose intervals cover the truth."""
+    asked = states[rows].copy()
+    states[~labelled, 0] = asked[:, 0] = NONE
+    learner = taught(spec, as_steps(states))
+    learned = Query(spec.model, learner.parameters, [(0,)]).answer(Evidence.hard(asked), True)
+    tables = covers(*(each[1::2] for each in cells(learner)), truth)
+    return tables.mean(), covers(learned.p[:, 1], learned.variance[:, 1], p[rows]).mean()
+
+
+def _tables_and_beliefs(name, found):
+    shares = np.mean(found, axis=0)
+    return name, "tables and beliefs covered 0.85", f"{shares[0]:.3f}, {shares[1]:.3f}", shares.min() >= 0.85
 
 
 def _random_world(rng, sensors, steps):
     """The chances of `on` in the order of the cells, some steps, and the true belief in the fault at each."""
-    base, false, hit = rng.uniform(0.08, 0.45), rng.uniform(0.04, 0.3, sensors), rng.uniform(0.7, 0.96, sensors)
+    base, false, hit = _random_chances(rng, sensors)
     fault = (rng.random(steps) < base).astype(np.int16)
     on = np.column_stack([sensor_of(rng, fault, *each) for each in zip(hit, false, strict=True)])
+    return _world(base, false, hit, fault, on)
+
+
+def _awkward_world(rng, steps, lasts, copied):
+    """The same with three sensors whose readings last, or of which the last copies the second in a share of the steps.
+
+    The graph has no arc for that, so the truth is the belief that it would give with its true tables.
+    """
+
+    def drawn(p):
+        return lasting(rng, steps, lambda count: rng.geometric(1 / lasts, count), p)
+
+    base, false, hit = _random_chances(rng, 3)
+    fault = drawn(base)
+    on = np.column_stack([np.where(fault, drawn(hit[each]), drawn(false[each])) for each in range(3)])
+    on[:, 2] = np.where(rng.random(steps) < copied, on[:, 1], on[:, 2])
+    for chances in (false, hit):
+        chances[2] += copied * (chances[1] - chances[2])
+    return _world(base, false, hit, fault, on)
+
+
+def _random_chances(rng, sensors):
+    return rng.uniform(0.08, 0.45), rng.uniform(0.04, 0.3, sensors), rng.uniform(0.7, 0.96, sensors)
+
+
+def _world(base, false, hit, fault, on):
     odds = base / (1 - base) * np.where(on, hit / false, (1 - hit) / (1 - false)).prod(axis=1)
     return np.append(base, np.column_stack([false, hit])), np.column_stack([fault, on]), odds / (1 + odds)
 

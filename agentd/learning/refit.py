@@ -30,8 +30,10 @@ GROWTH, FEWEST = 1 / 8, 8.0  # fits are dear, so the next waits until the labels
 MARGIN = 6.0  # an account stands if its score is this near the best
 BORNE_OUT = 1.5  # times the dispersion that runs of labels explain
 CONTRARY = 0.5  # between two accounts of one cell
+BENDING = 6.0  # the factor by which an account of mistakes can cut the misfit of a wrong graph, by bending to it
 SHAKES = 8
 _LOW, _HIGH, _VARIANCE, _SHAKEN = range(SPARE_FITS)
+_STANDING, _DOUBTED, _REFUTED = range(3)  # of the best plain account, and so of the rows that weights give
 
 
 @subkernel(forceinline=False)
@@ -53,23 +55,21 @@ def refit(counts: Counts, selection: Selection, watched: Any, labels: float, spa
     if not biased or not _gather(counts, selection, watched):
         return
     tried, steps_to_a_case = _try_accounts(sample), _steps_to_a_case(selection, watched, sparse)
-    dispersion = _sift(sample, tried, steps_to_a_case)
-    head.mistaken = True
-    for account in sample.accounts[:tried]:
-        head.mistaken &= not (account.stands and account.kind <= PATTERN)
+    dispersion, standing = _sift(sample, tried, steps_to_a_case)
+    head.mistaken = standing == _REFUTED
     excess = (dispersion - BORNE_OUT * steps_to_a_case) * shape.patterns * shape.states
     apart = _span(sample, tried)
     one_sided = head.verdict == ONE_SIDED  # such labels leave too much open to be overruled without proof
-    if not head.mistaken and (one_sided or not certain or (excess > 0 and apart <= CONTRARY)):
+    if standing == _STANDING and (one_sided or not certain or (excess > 0 and apart <= CONTRARY)):
         return
     _bootstrap(sample, tried)
     most = shape.steps / max(excess, TINY)  # a graph that misses by G nats in n steps is no better than n / G cases
     if family.first_parent == family.end_parent and not one_sided:
-        _set_row(counts, sample, watched.variable, 0, 0, dispersion, most)
+        _set_row(counts, sample, watched.variable, 0, 0, dispersion, most, standing)
         derive_table(counts, watched.variable)
     for sensor in range(shape.sensors):
         for state in range(shape.states):
-            _set_row(counts, sample, sample.sensors[sensor], state, sample.start[sensor], dispersion, most)
+            _set_row(counts, sample, sample.sensors[sensor], state, sample.start[sensor], dispersion, most, standing)
         derive_table(counts, sample.sensors[sensor])
 
 
@@ -170,28 +170,29 @@ def _try_accounts(sample: Sample) -> int:
 
 
 @subkernel()
-def _sift(sample: Sample, tried: int, steps_to_a_case: float) -> float:
-    """Let those accounts stand whose G / φ + 2 × groups (quasi-AIC) is near the least, and return φ.
+def _sift(sample: Sample, tried: int, steps_to_a_case: float) -> tuple[float, int]:
+    """Let those accounts stand whose G / φ + 2 × groups (quasi-AIC) is near the least.
 
-    That is the dispersion: misfit that all accounts share tells for none. Labels that follow the belief are common, so
-    where no simpler plain account stands, that by the pattern is excused its many groups.
+    Returns φ, the dispersion, and how the plain ones fare. Misfit that all accounts share tells for none. Labels that
+    follow the belief are common, so where no simpler plain account stands, that by the pattern is excused its groups.
     """
     shape, accounts, least, best = sample.shape[0], sample.accounts[:tried], math.inf, math.inf
     for account in accounts:
         least = min(least, account.deviance)
-    dispersion, simpler = max(least / (shape.patterns * shape.states), steps_to_a_case), False
+    dispersion, standing = max(least / (shape.patterns * shape.states), steps_to_a_case), _REFUTED
     # A wrong graph is no chance, and some accounts can bend to it. Then a plain one falls only for twice the misfit.
     benefit = max(1 - BORNE_OUT * steps_to_a_case / dispersion, 0.0) * shape.patterns * shape.states
     for account in accounts:
         best = min(best, account.deviance / dispersion + 2 * account.groups)
     for account in accounts:
         groups = min(account.groups, 2 * shape.states + 2) if account.kind == PATTERN else account.groups
-        account.stands = account.deviance / dispersion + 2 * groups <= best + MARGIN + benefit * (
-            account.kind <= PATTERN
-        )
-        account.stands &= not (simpler and account.kind == PATTERN)
-        simpler |= account.stands
-    return dispersion
+        behind, plain = account.deviance / dispersion + 2 * groups - best - MARGIN, account.kind <= PATTERN
+        account.stands = behind <= benefit * plain and not (standing == _STANDING and account.kind == PATTERN)
+        # The account by the pattern bends too, so it is given this doubt only where the graph is seen to be wrong.
+        doubted = account.deviance <= BENDING * least and (account.kind != PATTERN or benefit > 0)
+        if plain and (account.stands or doubted):
+            standing = min(standing, _STANDING if account.stands else _DOUBTED)
+    return dispersion, standing
 
 
 @subkernel(forceinline=False)
@@ -226,26 +227,40 @@ def _bootstrap(sample: Sample, tried: int) -> None:
 
 
 @subkernel(forceinline=False)
-def _set_row(counts: Counts, sample: Sample, table: int, row: int, first: int, dispersion: float, most: float) -> None:
+def _set_row(
+    counts: Counts, sample: Sample, table: int, row: int, first: int, dispersion: float, most: float, standing: int
+) -> None:
     """To the Dirichlet that lies midway between the accounts, with variance φ × theirs + (half their distance)².
 
     It is worth no more than the row's labels, or than `most`. That can be so little that the default prior would
-    pull the mean, so it counts among it.
+    pull the mean, so it counts among it. A counted row that is not ruled out is one of the accounts.
     """
     family, fits = counts.families[table], sample.fits
     key = family.first_key + row
     if not (is_learning(counts, table) and counts.keys[key].serves == key and counts.place[key]):
         return
     cells = counts.cells[counts.place[key] : counts.place[key] + family.size]
-    total = variance = squares = labels = 0.0
+    counted, counted_total = counts.theta[counts.keys[key].first_cell :], counts.total[counts.keys[key].row]
+    kept = standing != _REFUTED
+    for state in range(family.size if standing == _STANDING else 0):  # weights failed, if far from their own account
+        at = (row, first + state) if first else (state, 0)
+        kept &= fits[_LOW][at] - CONTRARY / 2 < counted[state] < fits[_HIGH][at] + CONTRARY / 2
+    total = variance = squares = labels = counted_variance = apart = 0.0
+    others = counts.keys[key].strength * counts.keys[key].stated  # what the row has beside the fit
     for state in range(family.size):
         at = (row, first + state) if first else (state, 0)
         low, high = fits[_LOW][at], fits[_HIGH][at]
+        if kept:
+            low, high = min(low, counted[state]), max(high, counted[state])
         cells[state].fitted = (low + high) / 2
         total, squares = total + cells[state].fitted, squares + cells[state].fitted ** 2
-        variance += dispersion * fits[_VARIANCE][at] + (high - low) ** 2 / 4
-        labels += cells[state].steps
-    worth = min((1 - squares / total**2) / (variance + TINY) - 1, labels, most)
+        variance, apart = variance + dispersion * fits[_VARIANCE][at], apart + (high - low) ** 2 / 4
+        counted_variance += counted[state] * (1 - counted[state]) / (counted_total + 1)
+        labels, others = labels + cells[state].steps, others + cells[state].single + cells[state].partial_single
+    spread = 1 - squares / total**2
+    worth = min(spread / (variance + apart + TINY) - 1, labels, most)
+    if kept:
+        worth = min(worth, spread / (counted_variance + apart + TINY) - 1 - others)
     prior = 0.0 if counts.keys[key].stated else counts.keys[key].strength / family.size
     for cell in cells:
         cell.fitted = max(worth * cell.fitted / total - prior, TINY)

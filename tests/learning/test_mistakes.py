@@ -74,6 +74,37 @@ def test_fair_labels_are_counted_exactly_although_two_sensors_repeat_each_other(
     assert alpha(taught(cases, CASE))[2:6] == pytest.approx(1 + counted, abs=0.5)
 
 
+def mostly_failures(seed, steps, mean, copied):
+    rng = np.random.default_rng(seed)
+    cases = watched_steps(rng, steps, mean, base=0.2, hit=0.8, false=0.2, sensors=3)
+    cases[:, 3] = np.where(rng.random(steps) < copied, cases[:, 2], cases[:, 3])
+    cases[rng.random(steps) >= np.where(cases[:, 0], 0.5, 0.02), 0] = NONE
+    return cases
+
+
+@pytest.mark.parametrize(("steps", "mean", "copied"), [(4000, 1, 0.15), (4000, 1, 0.4), (12_000, 20, 0.4)])
+def test_a_sensor_that_copies_another_is_not_taken_for_corrected_mistakes(steps, mean, copied):
+    learners = [taught(mostly_failures(seed, steps, mean, copied)) for seed in range(20)]
+    assert sum(bias["bias"] == "by_mistakes" for learner in learners for bias in learner.biases()) <= 1
+    assert np.mean([abs(p - [0.2, *[0.2, 0.8] * 3]) < 1.645 * deviation for p, deviation in map(rows, learners)]) > 0.85
+
+
+@pytest.mark.parametrize("mean", [1, 20])
+def test_a_fit_is_no_surer_than_the_labels_that_it_does_not_refute(mean):
+    cases = mostly_failures(0, 12_000, mean, 0)
+    learner, step = taught(cases[:8000]), 8000
+    refitted = learner.books.selection.tallies["refitted"]
+    before = refitted[0]
+    while refitted[0] == before:
+        feed(learner, frames(cases[step], step=step))
+        step += 1
+    cells, fitted = learner.books.counts.cells, rows(learner)[1]
+    assert cells["fitted"].any()
+    cells["fitted"] = 0
+    learner.books.derive(range(4))
+    assert (fitted > 0.98 * rows(learner)[1]).all()
+
+
 def test_steps_without_some_reading_do_no_harm():
     cases = np.column_stack([corrected(), np.full(8000, NONE)])
     cases[:, 1:][np.random.default_rng(3).random((len(cases), 4)) < 0.1] = NONE
