@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agentd.learning.chains import LINK, link, reaching
 from agentd.learning.frames import FORGET, LATE, PASS, STEPS, Frames, blank_frames
 from agentd.learning.late import STAGES
 from agentd.learning.policy import Policy
@@ -72,7 +73,7 @@ class Backlog:
         blank = {
             "entity": np.int32(NONE), "step": np.int64(0), "length": np.int64(0), "time": 0.0, "serial": np.int64(NONE),
             "states": np.zeros(len(self._others), np.int16), "numbers": np.zeros(len(self._numbers)),
-            "receipts": np.zeros(ends[-1]),
+            "receipts": np.zeros(ends[-1]), "link": np.zeros((), LINK),
         }  # fmt: skip
         self._room = max(policy.history // sum(np.asarray(each).nbytes for each in blank.values()), 2)
         layout = [self._room, policy.step, *([model.nodes[at].name, *model.nodes[at].states] for at in named)]
@@ -81,6 +82,9 @@ class Backlog:
             self.sheet.fill(stored)
         self._serial = int(self._column("serial").max(initial=NONE)) + 1
         self._clocks = Sheet("", {"time": -np.inf})  # by entity: the end of its newest step
+        self._newest = Sheet("", {"serial": np.int64(NONE)}, int(self._column("entity").max(initial=NONE)) + 1)
+        held = self._column("entity") != NONE
+        np.maximum.at(self._newest["serial"], self._column("entity")[held], self._column("serial")[held])
         self._stage = -np.inf
 
     def pieces(self, frames: Frames) -> Iterator[Piece]:
@@ -114,7 +118,8 @@ class Backlog:
     def _note(self, piece: Piece) -> Iterator[Piece]:
         frames, kind = piece.frames, piece.frames.kind
         ended = (kind == STEPS) | (kind == PASS)
-        self._clocks.grow(int(frames.entity.max()) + 1)
+        for by_entity in (self._clocks, self._newest):
+            by_entity.grow(int(frames.entity.max()) + 1)
         np.fmax.at(self._clocks["time"], frames.entity[ended], frames.time[ended])
         if len(steps := np.flatnonzero(kind == STEPS)):
             yield from self._hold(self._rows_of(frames.take(steps)) | {"receipts": piece.receipts[steps]})
@@ -152,7 +157,8 @@ class Backlog:
         """Steps that the label covers in part are cut first."""
         sheet = self.sheet
         while True:
-            own = np.flatnonzero(self._column("entity") == entity)
+            own = reaching(sheet["link"], self._room, self._serial, self._newest["serial"][entity], start)
+            own = own[sheet["entity"][own] == entity]
             first, stop, time = sheet["step"][own], sheet["step"][own] + sheet["length"][own], sheet["time"][own]
             still_open = time > time.max(initial=self._clocks["time"][entity]) - self._policy.label_window
             differs = sheet["states"][own, self._others.index(variable)] != state
@@ -196,6 +202,8 @@ class Backlog:
         if self._otherwise:
             yield from self._close(places[self.sheet["entity"][places] != NONE])
         self._write(places, rows | {"serial": serials})
+        ends = rows["step"] + rows["length"]
+        link(self.sheet["link"], self._room, self._serial, self._newest["serial"], rows["entity"], ends)
 
     def _write(self, places: np.ndarray, rows: Rows) -> None:
         for column, array in rows.items():

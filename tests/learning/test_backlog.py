@@ -83,8 +83,15 @@ def test_waiting_steps_survive_a_restart_but_not_their_entity():
 
 
 def test_a_full_ring_closes_its_oldest_steps_early():
-    taught = run(learner(otherwise={WORN: NO}, history=72 * 100), *steps(0, 250))
+    taught = run(learner(otherwise={WORN: NO}, history=88 * 100), *steps(0, 250))
     assert row(taught, NO)[0] == 150
+
+
+def test_labels_find_their_steps_among_rows_that_were_cut_and_overwritten():
+    events = [(STEPS, step, 4, NONE, entity) for step in range(0, 400, 4) for entity in (0, 1)]
+    cut = (LATE, 301, 2, NO), (LATE, 390, 1, NO, 1)  # each cut takes the place of the oldest row
+    taught = run(learner(history=88 * 100), *events, *cut, (LATE, 380, 20, YES), (LATE, 0, 302, YES))
+    assert (row(taught, YES)[0], row(taught, NO)[0]) == (20 + 302 - 212, 2)
 
 
 def test_a_logistic_rule_learns_from_late_labels():
