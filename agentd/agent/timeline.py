@@ -10,7 +10,6 @@ from agentd.agent.observations import Observations
 from agentd.agent.rules import build_rules
 from agentd.agent.soft_edges import soften_rows
 from agentd.agentfile.spec import Spec
-from agentd.learning.fading import EPOCHS
 from agentd.learning.frames import FORGET, Frames, blank_frames
 from agentd.model.evidence import Evidence
 from agentd.model.variable import NONE
@@ -34,7 +33,7 @@ class Timeline:
         self._paces = np.zeros(1, steps.PACE)
         self.pace = self._paces[0]
         self.pace["step"], self.pace["window"], self.pace["wall"] = spec.step or 0, spec.policy.label_window, wall
-        self.pace["epoch"] = (spec.policy.half_life or 0) / EPOCHS
+        self.pace["epoch"] = spec.policy.epoch
         self.sheet = Sheet("entities.clock", {"alive": -np.inf, "shift": np.int64(0), "step": 0.0}, 1)
         if self.sheet.name in saved:
             self.sheet.adopt(saved[self.sheet.name])

@@ -99,7 +99,7 @@ def gradient(machine: Machine, weights: np.ndarray, theta_out: np.ndarray, likel
     clear(likelihood_out, 0, len(likelihood_out))
     log = log_evidence(machine)
     for target in machine.targets:
-        if log > -math.inf and _start_weighted(machine, target, weights):
+        if log > -math.inf and start_weighted(machine, target, weights):
             _spread_gradients(machine, theta_out, likelihood_out)
     return log
 
@@ -112,7 +112,7 @@ def variance_of(machine: Machine, weights: np.ndarray) -> float:
         return variance
     clear(values, signed(machine.tables[0].gradient), signed(machine.status[0].scratch - machine.tables[0].gradient))
     for target in machine.targets:
-        spread = _start_weighted(machine, target, weights)
+        spread = start_weighted(machine, target, weights)
         if spread:
             bounds.allow(machine, signed(target.node), spread)
         while spread:
@@ -147,7 +147,7 @@ def _normalise(machine: Machine, target: Any) -> tuple[float, int]:
 
 
 @subkernel()
-def _start_weighted(machine: Machine, target: Any, weights: np.ndarray) -> float:
+def start_weighted(machine: Machine, target: Any, weights: np.ndarray) -> float:
     """Start the backward pass for f = Σ weights · p, where ∂f/∂node = (weights − f) / Σ node.
 
     Returns Σ |weights − f| p. That is 0, and there is no pass to make, where the target's weights are all the same.

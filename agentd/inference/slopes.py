@@ -11,7 +11,7 @@ import numpy as np
 
 from agentd.inference import backward
 from agentd.inference.layout import Machine
-from agentd.inference.machine import _start_weighted, posterior, tell_row
+from agentd.inference.machine import posterior, start_weighted, tell_row
 from agentd.inference.passes import clear, log_evidence
 from agentd.inference.posteriors import Posteriors
 from agentd.inference.tables import spread_gradient
@@ -96,7 +96,7 @@ def _gradient(machine: Machine, chain: Chain, weights: np.ndarray) -> None:
     if log_evidence(machine) == -math.inf:
         return
     for target in machine.targets:
-        spread = _start_weighted(machine, target, weights)
+        spread = start_weighted(machine, target, weights)
         while spread:
             number, at, _ = backward.next_table(machine, 1)
             if number == backward.DONE:

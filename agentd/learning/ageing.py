@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from agentd.kernel import kernel, subkernel
-from agentd.learning.fading import EPOCHS
+from agentd.learning.policy import EPOCHS
 
 
 def clock_at(time: Any, epoch: float) -> Any:

@@ -11,7 +11,6 @@ from agentd.learning.accounts import blank_sample
 from agentd.learning.blocks import sum_blocks
 from agentd.learning.counts import BLOCKS, CELL, CLOCK, EVENT, EVENTS, PACE, TABLE, Counts
 from agentd.learning.effective import derive_tables
-from agentd.learning.fading import EPOCHS
 from agentd.learning.names import Family, combinations_now, family_of, follow, name_of, states_now
 from agentd.learning.policy import Policy
 from agentd.learning.records import ledger
@@ -228,7 +227,7 @@ class Books:
         counts.place[new] = counts.clock["cells"][0] + np.arange(len(new)) * len(states)
         counts.clock["cells"] += len(new) * len(states)
         cells = counts.place[keys, None] + states
-        counts.cells["variable"][cells], counts.cells["state"][cells], counts.cells["lease"][cells] = (
+        counts.cells["variable"][cells], counts.cells["state"][cells], counts.cells["respite"][cells] = (
             variable,
             states,
             0,
@@ -284,6 +283,6 @@ def _sharing(row_of: np.ndarray) -> bytes | None:
 
 def _pace(policy: Policy) -> np.ndarray:
     pace = np.zeros(1, PACE)
-    pace["step"], pace["epoch"] = policy.step or 0, (policy.half_life or 0) / EPOCHS
+    pace["step"], pace["epoch"] = policy.step or 0, policy.epoch
     pace["window"], pace["frozen"], pace["closes"] = policy.label_window, not policy.enabled, bool(policy.otherwise)
     return pace

@@ -53,7 +53,7 @@ CELL = record(
     partial_squares="f8",
     teacher="i8",  # 1 + the entity whose steps it has had; 0 for none, and negative for several
     effective="f8",  # the cases that the row has learned
-    lease="f8",  # steps for which `dependence` and `expected` stay as they are
+    respite="f8",  # steps for which `dependence` and `expected` stay as they are
 )
 TABLE = record(
     block=("i8", BLOCKS),  # which block each slot holds, in order: its steps, shifted right by `level`

@@ -29,7 +29,7 @@ CONTRAST = 8.0  # nats between the cases before and since: four deviations
 SETTLED = 10.0  # effective cases before a row is tested
 KEPT = 4.0  # cases after it is widened
 GROWTH = 1 / 128  # the test takes a settled row's d and θ anew when it may have grown by this much,
-LONGEST_LEASE = 64.0  # or after this many steps
+LONGEST_RESPITE = 64.0  # or after this many steps
 
 _MOST_TOGETHER = 8.0  # d over the length of the briefest state's runs, in entities that move apart
 _SEVERAL = -1  # in place of a teacher
@@ -148,15 +148,15 @@ def _fit(hits: float, misses: float) -> float:
 
 @subkernel()
 def _is_settled(head: Any, row: Any) -> bool:
-    return head.lease > 0 or max(SETTLED, row.strength) <= head.effective
+    return head.respite > 0 or max(SETTLED, row.strength) <= head.effective
 
 
 @subkernel()
-def renew_lease(counts: Counts, key: int) -> None:
+def renew_respite(counts: Counts, key: int) -> None:
     """After a row is derived. A step hardly moves a large one, which so need not be derived for the test's sake."""
     head = counts.cells[counts.place[key]]
-    if head.lease <= 0:
-        head.lease = min(max(head.effective - max(SETTLED, counts.keys[key].strength), 0.0) * GROWTH, LONGEST_LEASE)
+    if head.respite <= 0:
+        head.respite = min(max(head.effective - max(SETTLED, counts.keys[key].strength), 0.0) * GROWTH, LONGEST_RESPITE)
 
 
 @subkernel(forceinline=False)

@@ -120,7 +120,7 @@ def derive_from(counts: Counts, variable: int, key: int, d: float) -> None:
     for state in range(size):
         cell, p = cells[unsigned(first + state)], theta[unsigned(first_cell + state)] / total
         theta[unsigned(first_cell + state)], dirty[unsigned(first + state)] = p, True
-        if cell.surprise < CALM and head.lease <= 0:
+        if cell.surprise < CALM and head.respite <= 0:
             cell.dependence, cell.expected, cell.grounds = d, p, total
     counts.total[unsigned(row.row)], head.effective = total, max(total - strength, 0.0)
     counts.stamp[-1] += 1

@@ -7,7 +7,6 @@ import numpy as np
 
 from agentd.learning.backlog import Piece
 from agentd.learning.exchange import exchange
-from agentd.learning.fading import EPOCHS
 from agentd.learning.likeness import (
     NEW,
     NOBODY,
@@ -15,8 +14,8 @@ from agentd.learning.likeness import (
     PRESENT,
     SUMS,
     Entities,
+    Errand,
     Fleet,
-    Lesson,
     add_entities,
     sum_afresh,
     take_frames,
@@ -42,7 +41,7 @@ class EntityTable:
         self.fleet = Fleet(
             np.array([*model.parents[variable], variable]), np.array([*row_of.strides, 0]) // row_of.itemsize,
             row_of.ravel(), sums, totals, sums.copy(), totals.copy(), np.zeros(1), float(policy.step or 0),
-            (policy.half_life or 0) / EPOCHS,
+            policy.epoch,
         )  # fmt: skip
         blank = {
             "name": None, "steps": np.zeros(node.table.p.shape), "links": np.zeros((rows, 2)),
@@ -78,9 +77,9 @@ class EntityTable:
                 self._admit(name)
         places = np.array([NOBODY if name is None else self._place.get(name, NEW) for name in names])[entity]
         entities, tense = self._entities, PRESENT if piece.variable == NONE else PAST
-        lesson = Lesson(0.0 if ending is None else piece.sign, tense, piece.receipts, first[2])
-        take_frames(self.fleet, entities, piece.frames, places, lesson, loans.unlikeness, loans.cases, *first[:2])
-        if tense == PAST and lesson.sign > 0:  # the next step follows the newest as it now is
+        errand = Errand(0.0 if ending is None else piece.sign, tense, piece.receipts, first[2])
+        take_frames(self.fleet, entities, piece.frames, places, errand, loans.unlikeness, loans.cases, *first[:2])
+        if tense == PAST and errand.sign > 0:  # the next step follows the newest as it now is
             last, places = entities.last, places[places >= 0]
             newest = places[last[places, PAST, 2] >= last[places, PRESENT, 2]]
             last[newest, PRESENT] = last[newest, PAST]

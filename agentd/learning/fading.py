@@ -5,8 +5,8 @@ import math
 from agentd.kernel import subkernel
 from agentd.learning.counts import BLOCKS, Counts
 from agentd.learning.effective import derive_table
+from agentd.learning.policy import EPOCHS
 
-EPOCHS = 64
 FORGOTTEN = 20 * EPOCHS  # steps older than this are worth less than a millionth, and are not counted
 
 
@@ -31,7 +31,7 @@ def freshness(counts: Counts, time: float) -> float:
 @subkernel(forceinline=False)
 def shrink(counts: Counts, first: int, size: int, factor: float, block_factor: float) -> None:
     """Scale what a tally has learned, but not the number of its steps."""
-    counts.cells[first].lease = 0.0
+    counts.cells[first].respite = 0.0
     for position in range(first, first + size):
         cell = counts.cells[position]
         cell.single *= factor

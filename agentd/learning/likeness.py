@@ -12,8 +12,8 @@ import numpy as np
 from agentd.kernel import kernel, subkernel
 from agentd.learning.ageing import compiled_clock_at, step_weights
 from agentd.learning.counts import TINY
-from agentd.learning.fading import EPOCHS
 from agentd.learning.frames import STEPS, Frames, state_in
+from agentd.learning.policy import EPOCHS
 from agentd.learning.records import record
 from agentd.model.variable import NONE
 
@@ -57,7 +57,7 @@ class Entities(NamedTuple):
     dirty: np.ndarray
 
 
-class Lesson(NamedTuple):
+class Errand(NamedTuple):
     """What is to be done with the steps among some frames."""
 
     sign: float  # 1 to count them, −1 to take them out, 0 for neither
@@ -114,7 +114,7 @@ def _fade(fleet: Fleet, entities: Entities, clock: float) -> None:
 
 @kernel(_nrt=False)
 def take_frames(
-    fleet: Fleet, entities: Entities, frames: Frames, places: np.ndarray, lesson: Lesson,
+    fleet: Fleet, entities: Entities, frames: Frames, places: np.ndarray, errand: Errand,
     unlikeness: np.ndarray, cases: np.ndarray, first_row: int, first_cell: int,
 ) -> None:  # fmt: skip
     """For each frame fade to its time, write r by row and n / d by cell, and then count its steps.
@@ -124,7 +124,7 @@ def take_frames(
     size = fleet.totals.shape[1]
     for frame in range(len(places)):
         place = places[frame]
-        if lesson.sign and fleet.epoch and compiled_clock_at(frames.time[frame], fleet.epoch) > fleet.clock[0]:
+        if errand.sign and fleet.epoch and compiled_clock_at(frames.time[frame], fleet.epoch) > fleet.clock[0]:
             _fade(fleet, entities, compiled_clock_at(frames.time[frame], fleet.epoch))
         for row in range(len(fleet.sums) if place != NOBODY else 0):
             d, n = _dependence(fleet.sums[row]), 0.0
@@ -134,15 +134,15 @@ def take_frames(
             for state in range(size if n else 0):
                 own = entities.steps[place, row, state] / min(d, max(n, 1.0))
                 cases[frame, first_cell + row * size + state] = own
-        if lesson.sign and place >= 0 and frames.kind[frame] == STEPS:
-            _count(fleet, entities, frames, frame, place, lesson)
+        if errand.sign and place >= 0 and frames.kind[frame] == STEPS:
+            _count(fleet, entities, frames, frame, place, errand)
 
 
 @subkernel()
-def _count(fleet: Fleet, entities: Entities, frames: Frames, frame: int, place: int, lesson: Lesson) -> None:
+def _count(fleet: Fleet, entities: Entities, frames: Frames, frame: int, place: int, errand: Errand) -> None:
     """Add a STEPS frame or take it out, if it has a state for the whole family."""
-    sign, clock = lesson.sign, fleet.clock[0]
-    if sign < 0 and math.isnan(lesson.receipts[frame, lesson.column]):
+    sign, clock = errand.sign, fleet.clock[0]
+    if sign < 0 and math.isnan(errand.receipts[frame, errand.column]):
         return
     combination = state = 0
     for position, member in enumerate(fleet.members):
@@ -153,7 +153,7 @@ def _count(fleet: Fleet, entities: Entities, frames: Frames, frame: int, place: 
     row, step, length = fleet.row_of[combination], frames.step[frame], frames.length[frame]
     if row == NONE:
         return
-    steps, links, last = entities.steps[place], entities.links[place], entities.last[place, lesson.tense]
+    steps, links, last = entities.steps[place], entities.links[place], entities.last[place, errand.tense]
     newest, weight = step_weights(fleet.step, fleet.epoch, clock, frames.time[frame], length)
     follows = last[0] == row and last[2] == step
     _add_entity(fleet, row, steps, links, -1.0)
@@ -163,8 +163,8 @@ def _count(fleet: Fleet, entities: Entities, frames: Frames, frame: int, place: 
     _add_entity(fleet, row, steps, links, 1.0)
     last[0], last[1], last[2] = row, state, step + length
     entities.clock[place], entities.dirty[place] = clock, True
-    if len(lesson.receipts):
-        lesson.receipts[frame, lesson.column] = 1.0
+    if len(errand.receipts):
+        errand.receipts[frame, errand.column] = 1.0
 
 
 @subkernel()

@@ -11,7 +11,7 @@ from agentd.inference.products import unsigned
 from agentd.kernel import int64, kernel, subkernel
 from agentd.learning.counts import Counts, combination_of, is_learning
 from agentd.learning.desk import PLANNED, Desk, Scratch, case_weight, learn_partial, predict
-from agentd.learning.drift import renew_lease, watch, widen
+from agentd.learning.drift import renew_respite, watch, widen
 from agentd.learning.effective import dependence, derive_from, derive_table
 from agentd.learning.fading import fade, freshness
 from agentd.learning.frames import BELIEVE, CASE, FORGET, LATE, PASS, STEPS, Frames, overlay
@@ -239,7 +239,7 @@ def _count_steps(desk: Desk, frames: Frames, frame: int) -> None:
             count_aged_steps(counts, variable, combination, state, run, step, length, weight, 1.0, time, entity.time)
         else:
             count_steps(counts, variable, combination, state, run, step, length, weight, 1.0)
-        waits = counts.pace[0].defers and counts.cells[unsigned(counts.place[unsigned(key)])].lease > 0
+        waits = counts.pace[0].defers and counts.cells[unsigned(counts.place[unsigned(key)])].respite > 0
         desk.scratch.counted[variable].key = NONE if waits and not counts.tables[variable].stale else key
     _derive_counted(counts, desk.scratch.counted)
 
@@ -255,7 +255,7 @@ def _derive_counted(counts: Counts, counted: np.ndarray) -> None:
             derive_from(counts, variable, counted[variable].key, counted[variable].dependence)
             if counts.tables[variable].stale:
                 derive_table(counts, variable)
-            renew_lease(counts, counted[variable].key)
+            renew_respite(counts, counted[variable].key)
 
 
 @subkernel(forceinline=False)

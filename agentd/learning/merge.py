@@ -18,13 +18,12 @@ from agentd.learning.counts import BLOCKS, TABLE, Counts
 from agentd.learning.drift import widen
 from agentd.learning.effective import derive_row
 from agentd.learning.entity_table import EntityTable
-from agentd.learning.fading import EPOCHS
 from agentd.learning.learner import Learner
 from agentd.learning.merge_entities import follow_sums, gathered, is_by_entity, sums_of
 from agentd.learning.merge_gaussians import Follower, Summed, is_tally, shared_tallies, summed
 from agentd.learning.names import name_of
 from agentd.learning.pointers import pointer_to
-from agentd.learning.policy import Policy
+from agentd.learning.policy import EPOCHS, Policy
 from agentd.learning.shelf import ASIDE, Shelf
 from agentd.model.model import Model
 from agentd.model.parameters import Parameters
@@ -97,7 +96,7 @@ def _merged_books(model: Model, policy: Policy, shares: Sequence[Share]) -> Book
     books.counts.clock["time"] = newest
     parts: dict[int, list[Learned]] = {}
     for share in shares:
-        left = _left(share.time, newest, policy.half_life)
+        left = _left(share.time, newest, policy.epoch)
         for table in share.tables:
             variable = model.index.get(name_of(table.family))
             if variable is not None and table.family == books.families[variable]:
@@ -200,10 +199,9 @@ def _entity_tables(learner: Learner) -> list[EntityTable]:
     return list(learner.entity_tables.tables.values()) if learner.entity_tables else []
 
 
-def _left(time: float, newest: float, half_life: float | None) -> float:
-    if not half_life or math.isnan(time):
+def _left(time: float, newest: float, epoch: float) -> float:
+    if not epoch or math.isnan(time):
         return 1.0
-    epoch = half_life / EPOCHS
     return float(2 ** ((math.ceil(time / epoch) - math.ceil(newest / epoch)) / EPOCHS))
 
 

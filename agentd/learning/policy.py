@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 DEFAULT_LABEL_WINDOW = 7 * 86_400.0
 DEFAULT_HISTORY = 64 * 10**6
+EPOCHS = 64  # of fading, to a half-life
 
 
 @dataclass(frozen=True)
@@ -21,3 +22,8 @@ class Policy:
     teaches: Mapping[int, int] = field(default_factory=dict)  # trusted sensor to the variable that it labels
     memory: int = 10**9  # bytes, for inference
     history: int = DEFAULT_HISTORY  # bytes, for the past steps that late labels need
+
+    @property
+    def epoch(self) -> float:
+        """The time between two fadings; 0 for none."""
+        return (self.half_life or 0) / EPOCHS

@@ -44,7 +44,7 @@ def defer_rows(counts: Counts, cases: int) -> None:
     """Before a case that is the last of so many in a row that read no table; or with 0, before whatever may read one.
 
     Once such cases have derived as many rows as there are, it is cheaper to derive all of them at the end. Steps still
-    derive a row whose lease has run out, since the test for drift reads it.
+    derive a row whose respite has run out, since the test for drift reads it.
     """
     pace = counts.pace[0]
     if pace.defers and not cases:
@@ -105,7 +105,7 @@ def count_steps(
         first = open_tally(counts, variable, key)
         cell = counts.cells[unsigned(first + state)]
         head = counts.cells[unsigned(first)]
-        head.lease = max(head.lease - length, 0.0)
+        head.respite = max(head.respite - length, 0.0)
         cell.steps += scale * length
         cell.weight += scale * mass
         cell.weight_squares += scale * mass * weight

@@ -10,7 +10,6 @@ import numpy as np
 from agentd.learning.backlog import Backlog, Piece, Pupil
 from agentd.learning.counts import TINY
 from agentd.learning.exchange import exchange
-from agentd.learning.fading import EPOCHS
 from agentd.learning.frames import CASE, Frames, blank_frames
 from agentd.learning.gaussian.arrays import SINGLE, lay_out
 from agentd.learning.gaussian.fit import fit
@@ -188,7 +187,7 @@ class Gaussians:
         if piece.sign < 0:
             last["rows"][frames.entity] = NONE
         at = Walk(
-            float(policy.step or 0), (policy.half_life or 0) / EPOCHS, taught, not late, piece.sign, piece.receipts,
+            float(policy.step or 0), policy.epoch, taught, not late, piece.sign, piece.receipts,
             self._case, last["step"], last["numbers"], last["rows"], last.dirty,
         )  # fmt: skip
         if walk(self._normals, self._joint, at, frames):

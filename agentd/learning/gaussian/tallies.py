@@ -8,12 +8,12 @@ import numpy as np
 from agentd.kernel import kernel, subkernel
 from agentd.learning.ageing import compiled_clock_at, step_weights
 from agentd.learning.counts import TINY
-from agentd.learning.fading import EPOCHS
 from agentd.learning.frames import CASE, FORGET, LATE, PASS, STEPS, Frames, state_in
 from agentd.learning.gaussian.arrays import BLOCKS, SINGLE, SLIVERS, STEPPED, Normals
 from agentd.learning.gaussian.fit import fit, loading, merge
 from agentd.learning.gaussian.slivers import COUNT, add_number, remove_number
 from agentd.learning.gaussian.weighing import Joint, weigh
+from agentd.learning.policy import EPOCHS
 from agentd.model.variable import NONE
 
 
