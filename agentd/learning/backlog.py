@@ -7,14 +7,16 @@ that it takes in, with what it will need to take it out again. A step that it ne
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from agentd.learning.chains import LINK, link, reaching
 from agentd.learning.frames import FORGET, LATE, PASS, STEPS, Frames, blank_frames
 from agentd.learning.late import STAGES
+from agentd.learning.names import axis_of, follow
 from agentd.learning.policy import Policy
+from agentd.learning.rebinning import steps_now
 from agentd.model.gaussian import CARRIER, carried
 from agentd.model.model import Model
 from agentd.model.variable import NONE, SOFT
@@ -29,7 +31,7 @@ Rows = dict[str, np.ndarray]  # some of a backlog's, by column
 class Pupil(NamedTuple):
     """What is learned of one variable."""
 
-    name: str  # of its sheet
+    name: str  # its stored receipts hold while this stays the same
     members: set[int]  # the variables that it reads
     labelled: set[int]  # those whose labels count
     width: int  # of its receipt
@@ -75,17 +77,22 @@ class Backlog:
             "states": np.zeros(len(self._others), np.int16), "numbers": np.zeros(len(self._numbers)),
             "receipts": np.zeros(ends[-1]), "link": np.zeros((), LINK),
         }  # fmt: skip
+        stored = saved.get(BACKLOG + owner)
+        stored = stored if stored and stored.layout["step"] == policy.step else None
         self._room = max(policy.history // sum(np.asarray(each).nbytes for each in blank.values()), 2)
-        layout = [self._room, policy.step, *([model.nodes[at].name, *model.nodes[at].states] for at in named)]
-        self.sheet = Sheet(BACKLOG + owner, blank, layout=[layout, [each.name for each in pupils.values()]])
-        if (stored := saved.get(self.sheet.name)) and stored.layout == self.sheet.layout:
-            self.sheet.fill(stored)
-        self._serial = int(self._column("serial").max(initial=NONE)) + 1
+        if stored:  # an edit that makes the rows wider drops none
+            self._room = max(self._room, int(np.count_nonzero(stored["entity"][: stored.size] != NONE)))
+        layout = {
+            "room": self._room, "step": policy.step, "states": [axis_of(model.nodes[at]) for at in self._others],
+            "numbers": [model.nodes[at].name for at in self._numbers],
+            "receipts": [[each.name, part] for each in pupils.values() for part in range(each.width)],
+        }  # fmt: skip
+        self.sheet = Sheet(BACKLOG + owner, blank, layout=layout)
         self._clocks = Sheet("", {"time": -np.inf})  # by entity: the end of its newest step
-        self._newest = Sheet("", {"serial": np.int64(NONE)}, int(self._column("entity").max(initial=NONE)) + 1)
-        held = self._column("entity") != NONE
-        np.maximum.at(self._newest["serial"], self._column("entity")[held], self._column("serial")[held])
-        self._stage = -np.inf
+        self._newest = Sheet("", {"serial": np.int64(NONE)})
+        self._serial, self._stage = 0, -np.inf
+        if stored:
+            self._restore(stored)
 
     def pieces(self, frames: Frames) -> Iterator[Piece]:
         """Views of the frames, and between them the past steps that they label. Take each before the next."""
@@ -104,6 +111,20 @@ class Backlog:
             receipts = self._column("receipts")[:, self.columns[variable]]
             rows = np.flatnonzero(~np.isnan(receipts[:, 0]))
             receipts[rows], self.sheet.dirty[rows] = np.nan, True
+
+    def _restore(self, stored: Sheet) -> None:
+        for by_entity in (self._clocks, self._newest):
+            by_entity.grow(int(stored["entity"][: stored.size].max(initial=NONE)) + 1)
+        if stored.layout == self.sheet.layout:
+            self.sheet.fill(stored)
+        else:
+            list(self._hold(_rows_now(stored, self.sheet.layout)))  # the ring is empty, so no piece comes of it
+        held = self._rows_at(np.flatnonzero(self._column("entity") != NONE))
+        np.maximum.at(self._newest["serial"], held["entity"], held["serial"])
+        np.fmax.at(self._clocks["time"], held["entity"], held["time"])
+        self._serial = int(self._column("serial").max(initial=NONE)) + 1
+        if self._otherwise and self.sheet.size:
+            self._stage = self._stage_at(self._column("time").max())
 
     def _cuts(self, frames: Frames) -> np.ndarray:
         """The frames after which a piece must end, so that nothing depends on where batches do."""
@@ -135,7 +156,10 @@ class Backlog:
             yield from self._close(self._closed())
 
     def _stages(self, frames: Frames) -> np.ndarray:
-        return np.where(frames.kind == STEPS, frames.time * STAGES // self._policy.label_window, -np.inf)
+        return np.where(frames.kind == STEPS, self._stage_at(frames.time), -np.inf)
+
+    def _stage_at(self, time: Any) -> Any:
+        return time * STAGES // self._policy.label_window
 
     def _closed(self) -> np.ndarray:
         entities = self._column("entity")
@@ -239,3 +263,21 @@ class Backlog:
         carriers = model.layout.state_start[self._numbers, None] + np.arange(len(CARRIER))
         frames.likelihood[:, carriers] = carried(rows["numbers"])
         return frames._replace(**{column: rows[column] for column in _OF_FRAMES})
+
+
+def _rows_now(stored: Sheet, layout: dict[str, Any]) -> Rows:
+    """The steps that a backlog of an earlier model holds, oldest first. Their columns follow names."""
+    held = np.flatnonzero(stored["entity"][: stored.size] != NONE)
+    held = held[stored["serial"][held].argsort()]
+    rows = {column: stored[column][held] for column in _OF_FRAMES}
+    for column in ("numbers", "receipts"):
+        before, after = follow(stored.layout[column], layout[column])
+        rows[column] = np.full((len(held), len(layout[column])), np.nan)
+        rows[column][:, after] = stored[column][np.ix_(held, before)]
+    rows["states"] = np.full((len(held), len(layout["states"])), NONE, np.int16)
+    axes = {axis[0]: (axis, stored["states"][held, at]) for at, axis in enumerate(stored.layout["states"])}
+    for at, axis in enumerate(layout["states"]):
+        if axis[0] in axes:
+            old, states = axes[axis[0]]
+            rows["states"][:, at] = steps_now(old, axis, states, rows["entity"], rows["step"])
+    return rows

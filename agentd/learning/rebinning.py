@@ -4,7 +4,7 @@ import numpy as np
 
 from agentd.learning.books import COUNTED, OF_THE_TALLY, Learned
 from agentd.learning.counts import CELL
-from agentd.learning.names import Axis, Family, misfit
+from agentd.learning.names import Axis, Family, misfit, states_now
 from agentd.model.variable import NONE, bin_shares
 
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over 0 to 1, however few
@@ -24,16 +24,21 @@ def rebinned(learned: Learned, family: Family) -> Learned | None:
     return learned
 
 
-def rebinned_steps(old: Axis, new: Axis, states: np.ndarray, entities: np.ndarray) -> np.ndarray:
-    """New bins for past steps, which are in order of entity and time.
+def steps_now(old: Axis, new: Axis, states: np.ndarray, entities: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """The states of past steps under an edited variable; NONE if its states are others.
 
     The runs in a split bin are dealt out in the shares that its counts were, each run whole.
     """
-    shares, moved = bin_shares(old[2], new[2]).cumsum(axis=1), np.full_like(states, NONE)
-    starts = (np.diff(states, prepend=NONE) != 0) | (np.diff(entities, prepend=NONE) != 0)
-    for state, ends in enumerate(shares):
-        own = states == state
-        moved[own] = np.searchsorted(ends / ends[-1], (0.5 + _GOLDEN * (starts[own].cumsum() - 1)) % 1, side="right")
+    if (places := states_now(old, new)) is not None:
+        return np.append(places, NONE)[states]
+    moved = np.full_like(states, NONE)
+    if old[2] and new[2]:
+        order = np.lexsort((steps, entities))
+        starts = (np.diff(states[order], prepend=NONE) != 0) | (np.diff(entities[order], prepend=NONE) != 0)
+        for state, ends in enumerate(bin_shares(old[2], new[2]).cumsum(axis=1)):
+            own = states[order] == state
+            lots = (0.5 + _GOLDEN * (starts[own].cumsum() - 1)) % 1
+            moved[order[own]] = np.searchsorted(ends / ends[-1], lots, side="right")
     return moved
 
 

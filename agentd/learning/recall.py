@@ -5,9 +5,9 @@ import numpy as np
 from agentd.learning.counts import RUN
 from agentd.learning.history import ENTITY, NO_STRETCH, STRETCH, History
 from agentd.learning.late import SPARE
-from agentd.learning.names import Axis, Family, combinations_now, follow, misfit, name_of, states_now
+from agentd.learning.names import Family, combinations_now, follow, misfit, name_of, states_now
 from agentd.learning.policy import Policy
-from agentd.learning.rebinning import rebinned_steps
+from agentd.learning.rebinning import steps_now
 from agentd.learning.records import ledger
 from agentd.learning.selection import WEIGHT
 from agentd.learning.structure import watched_variables
@@ -98,22 +98,15 @@ class Recall:
         self.stretches["stretch"][rows] = past["stretch"][rows]
         self.stretches["stretch"]["length"][NO_STRETCH] = past.size - 1
         self.stretches["readings"][rows] = self.stretches["case"][rows] = NONE
+        places = past["stretch"]["entity"][rows], past["stretch"]["step"][rows]
         for before, after in pairs:
-            self._follow_steps(past, before, old[before][-1], after)
+            was, now = old[before][-1], self._families[after][-1]
+            for column in ("readings", "case"):
+                self.stretches[column][rows, after] = steps_now(was, now, past[column][rows, before], *places)
         self.stretches["weights"][rows] = PLAIN
         before, after = follow(stored.layout["watched"], self._entities.layout["watched"])
         self.stretches["weights"][rows, after] = past["weights"][rows, before]
         self.stretches["weights"]["band"][rows] = NONE  # it goes by the order of the states
-
-    def _follow_steps(self, past: Sheet, before: int, old: Axis, variable: int) -> None:
-        new, stretches = self._families[variable][-1], past["stretch"][: past.size]
-        for column in ("readings", "case"):
-            was, now = past[column][: past.size, before], self.stretches[column][: past.size, variable]
-            if (states := states_now(old, new)) is not None:
-                now[:] = np.append(states, NONE)[was]
-            elif old[2] and new[2]:
-                order = np.lexsort((stretches["step"], stretches["entity"]))
-                now[order] = rebinned_steps(old, new, was[order], stretches["entity"][order])
 
     def _follow_runs(self, stored: np.ndarray, old: Family, variable: int) -> None:
         new, size = self._families[variable], len(old[-1][1])

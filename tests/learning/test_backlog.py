@@ -82,6 +82,36 @@ def test_waiting_steps_survive_a_restart_but_not_their_entity():
     assert row(taught, YES)[0] == 20
 
 
+EDITS = [
+    ({"noise": {"gaussian": True, "parents": ["worn"]}}, {}),
+    ({"fast": {"states": ["yes", "no"]}}, {}),
+    ({}, {"history": 10**6}),
+]
+
+
+def edited_and_direct(variables, edit, policy):
+    """Both have learned ten steps in time and ten by a late label, but only the first was edited in between."""
+    saved, past = {}, [*steps(0, 10, NO), *steps(10, 20)]
+    apply_change(saved, take_change(run(learner(variables=variables), *past).sheets()))
+    both = learner(saved, variables | edit, **policy), run(learner(variables=variables | edit), *past)
+    return [run(each, (LATE, 10, 10, YES)) for each in both]
+
+
+@pytest.mark.parametrize(("edit", "policy"), EDITS)
+def test_a_gaussians_past_steps_survive_an_edit(edit, policy):
+    corrected = (run(each, (LATE, 0, 5, YES)) for each in edited_and_direct(VARIABLES, edit, policy))
+    edited, direct = (each.gaussians.lines(HEAT) for each in corrected)
+    assert sorted(edited.cases) == pytest.approx([0, 0, 5, 15])
+    assert edited.mean == pytest.approx(direct.mean) and edited.deviation == pytest.approx(direct.deviation)
+
+
+@pytest.mark.parametrize(("edit", "policy"), EDITS)
+def test_a_rules_past_steps_survive_an_edit(edit, policy):
+    both = edited_and_direct(VARIABLES | RULE, edit, policy)
+    edited, direct = (each.gaussians.regressions[WORN].fitted() for each in both)
+    assert edited.cases == 20 and edited.mean == pytest.approx(direct.mean)
+
+
 def test_a_full_ring_closes_its_oldest_steps_early():
     taught = run(learner(otherwise={WORN: NO}, history=88 * 100), *steps(0, 250))
     assert row(taught, NO)[0] == 150

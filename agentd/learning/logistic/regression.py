@@ -69,7 +69,7 @@ class Regression:
         self._sheet, self._backup, *self._errors = self._new_sheets()
         self.notebook = Notebook(self._sheet.name.removeprefix(WEIGHTS), len(sources), size, len(state), history)
         self.sheets = [self._sheet, self._backup, *self._errors, *self.notebook.sheets]
-        self.pupil = Pupil(self._sheet.name, {variable, *model.arcs[variable]}, {variable}, RECEIPT)
+        self.pupil = Pupil(f"{self._sheet.name}.{history}", {variable, *model.arcs[variable]}, {variable}, RECEIPT)
 
     def run(self, piece: Piece, columns: slice, entities: int, learning: bool) -> bool:
         """Learn from a piece, and write what its readings said at the time. Tells whether anything changed."""
